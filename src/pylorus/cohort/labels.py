@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from pylorus.cohort.columns import refuse_disagreement, tidy, value_key
+from pylorus.cohort.synonyms import meanings
 from pylorus.cohort.table import as_column
 from pylorus.core.errors import PylorusError, listing, unknown
 
@@ -71,13 +72,11 @@ def labels_as(column: pd.Series, classes: Sequence[str], others: str | None = No
 
 
 def one_spelling(column: pd.Series) -> pd.Series:
-    """Values that differ only in case, spaces or `.0` all take their commonest spelling."""
+    """Values that mean the same, such as `Pos`, `positive` and `+`, take the commonest spelling."""
     refuse_disagreement(column)
     commonest: dict[str, str] = {}
-    spelling = {
-        cell: commonest.setdefault(value_key(cell), tidy(cell)) or None
-        for cell in column.value_counts().index
-    }
+    keys = meanings(column.value_counts().index, column.name)
+    spelling = {cell: commonest.setdefault(key, tidy(cell)) or None for cell, key in keys.items()}
     return as_column(map(spelling.get, column.tolist()), column).rename(column.name)
 
 
