@@ -27,6 +27,7 @@ from pylorus.ct.lesion import Lesion
 from pylorus.ct.radiomics.extract import extract
 from pylorus.ct.radiomics.params import read_params
 from pylorus.ct.volume import Volume
+from pylorus.learn.model_folder import ModelCard
 from pylorus.omics.expression import read_log_expression
 from pylorus.omics.gene_sets import read_gmt
 from pylorus.slides.annotations import AnnotationRules, class_shares, read_annotations
@@ -233,16 +234,25 @@ def test_feature_files_and_their_recipes(tmp_path):
     fuzz(written(tmp_path / "header.json", header), read, damaged_json, 50, InputError)
 
 
+@pytest.mark.parametrize("checksums", [False, True])
 @pytest.mark.parametrize("kind", ["auto", "auto-survival", "attention", "oncomet-tree", "ct-lasso"])
-def test_models(tmp_path, no_figures, monkeypatch, kind):
+def test_models(tmp_path, no_figures, monkeypatch, kind, checksums):
+    """With checksums, a model that is not refused must also predict as it did."""
     monkeypatch.setattr("pylorus.methods._bags.draw_tile_map", lambda *arguments: None)
     shutil.copytree(STORED / "inputs", tmp_path, dirs_exist_ok=True)
     shutil.unpack_archive(STORED / f"{kind}.zip", tmp_path)
+    folder, tables = min(tmp_path.glob("models/*")), set()
 
-    def predict(card):
-        pylorus.predict(card.parent, tmp_path / "cohort.csv", tmp_path / "out")
+    def predict(damaged):
+        result = pylorus.predict(folder, tmp_path / "cohort.csv", tmp_path / "out")
+        tables.add(result.predictions.to_csv())
 
-    fuzz(next(tmp_path.glob("models/*/model.json")), predict, damaged_json, 15)
+    if checksums:
+        ModelCard.read(folder).write(folder)
+        fuzz(folder / "weights.safetensors", predict, damaged_bytes, 15)
+        fuzz(folder / "model.json", predict, damaged_json, 15)
+    fuzz(folder / "model.json", predict, damaged_bytes, 15)
+    assert len(tables) == 1 or not checksums
 
 
 def test_trained_normalisers(tmp_path):

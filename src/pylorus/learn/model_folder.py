@@ -10,6 +10,13 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from pylorus import __version__
+from pylorus.core.checksums import (
+    file_checksum,
+    has_checksum,
+    value_checksum,
+    verified,
+    with_checksum,
+)
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import write_bytes, write_json
 from pylorus.core.settings import Frozen
@@ -20,6 +27,7 @@ from pylorus.learn.decision import Decision
 FORMAT_VERSION = 1
 CARD = "model.json"
 _WEIGHTS = "weights.safetensors"
+_FILES = "files"
 _MISFITS = ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 
 
@@ -38,12 +46,51 @@ class ModelCard(Frozen):
     state: dict[str, Any]
 
     def write(self, folder: Path) -> None:
-        write_json(folder / CARD, self.model_dump() | {"settings": _without_folders(self.settings)})
+        """Call this last: it records the checksum of every other file in the folder."""
+        files = {name: _checksum(path) for name, path in _files_in(folder).items()}
+        record = self.model_dump() | {"settings": _without_folders(self.settings), _FILES: files}
+        write_json(folder / CARD, with_checksum(record))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        with reading_model(folder):
-            return cls.parse(read_stored(folder / CARD, FORMAT_VERSION), str(folder / CARD))
+        """Refuses a folder that has changed. Pylorus 0.1.0 wrote no checksums to tell that by."""
+        record = read_stored(folder / CARD, FORMAT_VERSION)
+        if has_checksum(record):
+            record = _verify(folder, record)
+        return cls.parse(record, str(folder / CARD))
+
+
+def _verify(folder: Path, record: dict[str, Any]) -> dict[str, Any]:
+    if (content := verified(record)) is None:
+        raise _damaged(folder, f"{CARD} has changed since it was written")
+    present = _files_in(folder)
+    for name, checksum in content.pop(_FILES).items():
+        if name not in present:
+            raise _damaged(folder, f"{name} is missing")
+        if _checksum(present[name]) != checksum:
+            raise _damaged(folder, f"{name} has changed since it was written")
+    return content
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    """All but the card, notes for readers and hidden files."""
+    paths = sorted(
+        path for path in folder.rglob("[!.]*") if path.is_file() and path.suffix != ".md"
+    )
+    return {path.relative_to(folder).as_posix(): path for path in paths if path != folder / CARD}
+
+
+def _checksum(path: Path) -> str:
+    """Git may change the line endings of a text file, which does it no harm."""
+    if path.suffix == ".json":
+        return value_checksum(read_stored(path, FORMAT_VERSION))
+    return file_checksum(path)
+
+
+def _damaged(folder: Path, evidence: str) -> PylorusError:
+    return PylorusError(
+        f"The model in {folder} is damaged or incomplete ({evidence}). Copy the whole folder again."
+    )
 
 
 def _without_folders(setting: Any) -> Any:
@@ -55,26 +102,14 @@ def _without_folders(setting: Any) -> Any:
 
 @contextmanager
 def reading_model(folder: Path) -> Iterator[None]:
-    """Turn the many ways in which a damaged folder fails into one message."""
+    """Blame the folder for a failure to load it, unless checksums have shown it to be sound."""
     try:
         yield
     except (*_MISFITS, OSError, RuntimeError, SafetensorError) as error:
-        raise PylorusError(
-            f"The model in {folder} is damaged or incomplete ({type(error).__name__}: {error}). "
-            "Copy the whole folder again."
-        ) from error
-
-
-@contextmanager
-def using_model(name: str) -> Iterator[None]:
-    """A card that does not fit its weights may load, and fail only when it meets data."""
-    try:
-        yield
-    except _MISFITS as error:
-        raise PylorusError(
-            f"The model {name} could not be applied ({type(error).__name__}: {error}). If its "
-            "folder was edited or partly copied, copy it again."
-        ) from error
+        card = next((f / CARD for f in (folder, *folder.parents) if (f / CARD).is_file()), None)
+        if card and has_checksum(read_stored(card, FORMAT_VERSION)):
+            raise
+        raise _damaged(folder, f"{type(error).__name__}: {error}") from error
 
 
 def find_models(path: Path) -> list[Path]:

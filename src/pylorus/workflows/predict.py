@@ -20,7 +20,7 @@ from pylorus.core.result import Result, folder_of, write_excluded
 from pylorus.engine.jobs import clustered
 from pylorus.engine.memo import key_of
 from pylorus.learn.method import Model
-from pylorus.learn.model_folder import ModelCard, find_models, reading_model, using_model
+from pylorus.learn.model_folder import ModelCard, find_models, reading_model
 from pylorus.methods.base import Applied, Method, Setup, find_method
 from pylorus.report.cohort import counted_findings
 from pylorus.report.page import Findings, write_report
@@ -44,15 +44,13 @@ class _Loaded:
     model: Model
 
     def apply(self, rows: pd.DataFrame, folder: Path) -> Applied:
-        with using_model(self.name):
-            return self.method.apply(self.model, self.card.target, rows, folder)
+        return self.method.apply(self.model, self.card.target, rows, folder)
 
     def with_calls(self, applied: Applied) -> Applied:
         card = self.card
         named = applied.table[["id", "patient"]]
         named = named.assign(target=card.target.name, method=card.method, stain=card.stain)
-        with using_model(self.name):
-            scores = card.decision.apply(card.target, applied.table.drop(columns=["id", "patient"]))
+        scores = card.decision.apply(card.target, applied.table.drop(columns=["id", "patient"]))
         return replace(applied, table=named.join(scores))
 
 
