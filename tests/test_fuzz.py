@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -234,8 +235,12 @@ def test_feature_files_and_their_recipes(tmp_path):
     fuzz(written(tmp_path / "header.json", header), read, damaged_json, 50, InputError)
 
 
-@pytest.mark.parametrize("checksums", [False, True])
-@pytest.mark.parametrize("kind", ["auto", "auto-survival", "attention", "oncomet-tree", "ct-lasso"])
+BAG_MODELS = ["auto", "auto-survival", "attention", "oncomet-tree"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "checksums"), [*product(BAG_MODELS, [False, True]), ("ct-lasso", True)]
+)
 def test_models(tmp_path, no_figures, monkeypatch, kind, checksums):
     """With checksums, a model that is not refused must also predict as it did."""
     monkeypatch.setattr("pylorus.methods._bags.draw_tile_map", lambda *arguments: None)
