@@ -7,6 +7,7 @@ from pylorus import PylorusError
 from pylorus.cohort.cohort import read_cohort
 from pylorus.cohort.labels import read_labels
 from pylorus.omics.matrix import by_patient, read_gene_matrix
+from pylorus.omics.pathways import caveat_for
 
 P53 = pd.DataFrame({"Pathway": "p53", "Gene": ["TP53", "mdm2"], "OG_TSG": ["TSG", "OG"]})
 MAF = """#version 2.4
@@ -78,6 +79,13 @@ def test_an_empty_cell_is_untested_only_beside_a_word_for_wild_type():
     assert labelled("1", "0", "")["p53"].tolist() == ["altered", "unaltered", None]
     assert labelled("R175H", "", "")["p53"].tolist() == ["altered", "unaltered", "unaltered"]
     assert labelled("1", "0", "0")["pten"].tolist() == [None] * 3
+
+
+def test_the_unvalidated_gene_list_carries_its_caveat(maf):
+    caveat = caveat_for("Metastatic potential")
+    assert "model-written" in caveat
+    assert caveat in pylorus.labels(maf).summary
+    assert caveat_for("p53") == ""
 
 
 def test_wrong_files_are_explained(maf):

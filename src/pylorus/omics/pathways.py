@@ -44,6 +44,17 @@ def read_pathways(source: TableArg = BUILT_IN) -> dict[str, Pathway]:
     return pathways
 
 
+def caveat_for(target_name: str) -> str:
+    """What a report on this target must say of its labels; "" if there is nothing to say."""
+    if header_key(target_name) != "metastaticpotential":
+        return ""
+    return (
+        "The built-in 'metastatic_potential' label of `pylorus labels` rests on a model-written "
+        "list of ten genes that has not been validated, and it does not say that a patient has or "
+        "will develop metastases."
+    )
+
+
 def label_patients(
     pathways: dict[str, Pathway], mutations: Alterations, copies: Alterations | None
 ) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from pylorus.omics.pathways import (
     BUILT_IN,
     UNALTERED,
     Pathway,
+    caveat_for,
     label_patients,
     read_pathways,
 )
@@ -60,6 +61,7 @@ def labels(
     if left_out:
         lines.append(f"Normal and non-primary samples left out: {listing(left_out, 3)}.")
     if pathways is None:
+        lines += filter(None, map(caveat_for, lists))
         lines.append(f"To change the gene lists, edit a copy of {BUILT_IN} and pass --pathways.")
     file = None if output is None else Path(output).expanduser()
     if file:
