@@ -1,4 +1,4 @@
-"""Out-of-fold AUC of `auto` on real TCGA features, over five seeds and both kinds of fold.
+"""The AUC that a report leads with, for `auto` on real TCGA features, over five seeds and both kinds of fold.
 
 python benchmarks/accuracy_tcga.py DATA [ebv|til|stage|histology]...
 """
@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from pylorus.cohort.cohort import read_cohort
 from pylorus.learn.folds import make_folds
@@ -16,6 +15,7 @@ from pylorus.learn.targets import Request
 from pylorus.learn.validation import validate
 from pylorus.methods.auto import Auto
 from pylorus.methods.base import Setup
+from pylorus.report.classification.cases import read_models
 
 
 def above_median(column):
@@ -48,8 +48,8 @@ def main(data, *names):
                 (cases,), _ = method.tasks(rows, Request(("label",), positive=positive))
                 folds = make_folds(cases, seed=seed, split=split)
                 found = validate(method, cases, folds, None).predictions
-                label = cases.target.classes[1]
-                aucs.append(roc_auc_score(found["truth"] == label, found[f"prob_{label}"]))
+                (model,) = read_models(found.assign(method="auto"), cases.target.classes, seed)
+                aucs.append(model.auc.value)
             print(f"{name}, {split} folds: {np.mean(aucs):.3f} {np.round(aucs, 3)}", flush=True)
 
 

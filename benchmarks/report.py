@@ -1,4 +1,4 @@
-"""Time the report and its bootstrap on synthetic scores: python benchmarks/report.py"""
+"""Time the report on synthetic scores: python benchmarks/report.py"""
 
 import tempfile
 from pathlib import Path
@@ -7,13 +7,10 @@ from time import process_time
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.metrics import roc_auc_score
 
 from pylorus.report.classification import classification_findings
 from pylorus.report.cohort import tsne_findings
 from pylorus.report.page import write_report
-from pylorus.stats.auc import auc
-from pylorus.stats.bootstrap import SAMPLES, Bootstrap
 
 PATIENTS = 310
 generator = np.random.default_rng(0)
@@ -39,7 +36,7 @@ def report(cases: int, classes: list[str], methods: list[str]) -> None:
     table = pd.concat([predictions(cases, classes, method) for method in methods])
     groups = pd.DataFrame({"site": np.arange(cases) * 20 // cases})
     start = process_time()
-    findings = classification_findings(table, classes, groups=groups)
+    findings = classification_findings(table.join(groups, on="id"), classes)
     findings += tsne_findings(generator.normal(size=(PATIENTS, 384)), groups[:: cases // PATIENTS])
     with tempfile.TemporaryDirectory() as folder:
         write_report(Path(folder), "Benchmark", findings)
@@ -47,20 +44,6 @@ def report(cases: int, classes: list[str], methods: list[str]) -> None:
     print(f"{cases:,} cases, {len(classes)} classes, {len(methods)} methods: {seconds:.1f} CPU s")
 
 
-def bootstrap() -> None:
-    patient = np.arange(PATIENTS)
-    positive = patient % 2 == 0
-    score = generator.normal(size=PATIENTS) + positive
-    start = process_time()
-    auc(positive, score, patient, Bootstrap(PATIENTS))
-    middle = process_time()
-    for rows in generator.integers(PATIENTS, size=(SAMPLES, PATIENTS)):
-        roc_auc_score(positive[rows], score[rows])
-    ratio = (process_time() - middle) / (middle - start)
-    print(f"Bootstrap AUC: {ratio:.0f} times as fast as a loop over scikit-learn")
-
-
 if __name__ == "__main__":
     report(PATIENTS, ["no", "yes"], ["first", "second"])
     report(1_000_000, ["a", "b", "c"], ["first"])
-    bootstrap()

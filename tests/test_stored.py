@@ -115,7 +115,7 @@ def test_newer_formats_are_refused(unpack):
     refused(lambda: pylorus.evaluate("out", truth="patient", score="prob_positive", output="e"))
     refused(lambda: pylorus.associate("out", score="prob_positive", output="a"))
     refused(lambda: pylorus.map("out", "m"))
-    edit(model / "model.json", format_version=2, method="of the future")
+    edit(model / "model.json", format_version=99, method="of the future")
     refused(predict)
     edit(Path("stainnet.json"), format_version=2, stain=None)
     refused(lambda: fit_stain("stainnet", reference="."))

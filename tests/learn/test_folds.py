@@ -8,7 +8,7 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.result import Exclusion
 from pylorus.learn.bag_source import BagSources
 from pylorus.learn.cases import Cases, Target
-from pylorus.learn.folds import inner_folds, make_folds
+from pylorus.learn.folds import held_out_together, inner_folds, make_folds
 from pylorus.learn.method import Fit, Learner, Model
 from pylorus.learn.validation import validate
 from pylorus.slides import embedding
@@ -32,15 +32,48 @@ def test_patient_folds_are_stratified_and_never_split_a_patient(seed, count, pos
     assert len(by_fold) == count and (by_fold.max() - by_fold.min()).max() <= 1
 
 
-def test_whole_sites_are_held_out_only_where_every_fold_gets_every_class():
-    cases = cases_of(["neg", "pos"] * 30, site=[f"s{n // 10}" for n in range(60)])
-    folds = make_folds(cases)
-    dealt = folds.assign(cases)
-    assert folds.split == "site"
-    assert dealt.table.groupby(dealt.values(["site"])["site"])["fold"].nunique().max() == 1
-    assert make_folds(cases, 7).split == "patient"
+def at_sites(*sites):
+    """Each site is given as its name, its negatives and its positives."""
+    truth = [label for _, no, yes in sites for label in ["neg"] * no + ["pos"] * yes]
+    return cases_of(truth, site=[name for name, no, yes in sites for _ in range(no + yes)])
+
+
+def splits_a_site(cases, fold):
+    return pd.Series(fold).groupby(cases.values(["site"])["site"]).nunique().max() > 1
+
+
+@pytest.mark.parametrize(
+    ("sites", "count"),
+    [
+        ([(f"s{n}", 5, 5) for n in range(6)], 5),
+        ([("a", 90, 10), ("b", 40, 60)], 2),
+        ([*((name, 50, 50) for name in "abcd"), (None, 1, 0)], 4),
+        ([("a", 50, 0), ("b", 30, 20), ("c", 30, 20)], 2),
+        ([("a", 20, 20), (None, 50, 50)], 2),
+    ],
+)
+def test_sites_are_held_out_in_as_many_folds_as_the_classes_allow(sites, count):
+    folds = make_folds(cases := at_sites(*sites))
+    table = folds.assign(cases).table
+    assert folds.split == "site" and not splits_a_site(cases, table["fold"])
+    assert table.groupby("fold")["truth"].nunique().tolist() == [2] * count
+
+
+@pytest.mark.parametrize("sites", [[("a", 50, 0), ("b", 30, 20)], [("a", 200, 100), ("b", 6, 6)]])
+def test_sites_are_not_held_out_where_too_little_would_be_left_to_learn_from(sites):
+    assert make_folds(at_sites(*sites)).split == "patient"
     with pytest.raises(PylorusError, match="--split patient"):
-        make_folds(cases, 7, split="site")
+        make_folds(at_sites(*sites), split="site")
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 10])
+def test_inner_folds_hold_out_sites_too(count):
+    cases = at_sites(*((f"s{n}", 10, 5) for n in range(12)))
+    dealt = make_folds(cases, count).assign(cases)
+    for training in (dealt, dealt.subset((dealt.table["fold"] != "1").to_numpy())):
+        inner = inner_folds(training)
+        assert len(inner) >= 4 and not splits_a_site(training, np.argmax(inner, axis=0))
+        assert len(set(held_out_together(training, inner))) == training.rows["site"].nunique()
 
 
 def test_folds_do_not_depend_on_the_order_of_rows():

@@ -24,6 +24,7 @@ def test_ridge_and_its_held_out_scores_match_scikit_learn(width, monkeypatch):
     expected = np.empty_like(responses)
     for mask in masks:
         expected[mask] = Ridge(0.4).fit(design[~mask], responses[~mask]).predict(design[mask])
+        expected[mask] -= responses[~mask].mean(0)
     assert held_out - held_out.mean(0) == pytest.approx(expected - expected.mean(0))
 
 

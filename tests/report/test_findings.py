@@ -7,6 +7,7 @@ import pandas as pd
 import PIL.Image
 import pytest
 from pytest import approx
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from pylorus.core.result import Exclusion
@@ -34,7 +35,7 @@ def predictions(signal, seed=0, **columns):
         "stain": "none",
         "repeat": 1,
     }
-    table |= {"fold": np.arange(120) % 2, "truth": np.where(POSITIVE, "yes", "no")}
+    table |= {"fold": 1, "truth": np.where(POSITIVE, "yes", "no")}
     table |= {"predicted": np.where(score > 0.5, "yes", "no"), "ruled_out": score < 0.3}
     return pd.DataFrame(table | {"prob_no": 1 - score, "prob_yes": score} | columns)
 
@@ -119,18 +120,52 @@ def test_stains_and_rival_scores_are_paired_by_case():
 
 
 def test_a_scanner_that_predicts_the_label_is_in_the_answer():
-    table = predictions(2)
-    groups = pd.DataFrame({"site": np.arange(120) // 10, "scanner": POSITIVE}, table["id"])
-    findings = classification_findings(table, CLASSES, groups=groups)
-    assert "the scanner alone predicts ebv, with AUC 1.00" in findings.summary
+    table = predictions(2, site=np.arange(120) // 10, scanner=POSITIVE)
+    findings = classification_findings(table, CLASSES)
+    assert "may only be recognising the scanner" in findings.summary
+    assert "does not clearly differ between sites" in findings.summary
     assert not numbers(findings)["groups"]["site"]["predicts_label"]
 
 
-def test_folds_with_shifted_scores_are_explained():
+def test_nothing_that_compares_scores_depends_on_the_offsets_between_folds():
+    fold = np.where(POSITIVE, np.arange(120) > 90, np.arange(120) > 20) * 1
+    plain = pd.concat([predictions(2, fold=fold), predictions(1, 1, fold=fold, method="other")])
+    moved = expit(logit(plain["prob_yes"]) + 3 * plain["fold"] * (plain["method"] == "auto"))
+    shifted = plain.assign(prob_no=1 - moved, prob_yes=moved)
+    first, second = (classification_findings(table, CLASSES) for table in (plain, shifted))
+    for key in ("auc", "average_precision"):
+        assert numbers(first)["models"]["auto"][key] == numbers(second)["models"]["auto"][key]
+    slopes = [numbers(one)["models"]["auto"]["calibration"]["slope"] for one in (first, second)]
+    assert slopes[0] == approx(slopes[1], abs=1e-3)
+    assert numbers(first)["comparisons"] == numbers(second)["comparisons"]
+    curves = [
+        [
+            block.figure.axes[0].lines[1].get_xydata()
+            for block in one.sections[0].blocks
+            if isinstance(block, Plot)
+        ]
+        for one in (first, second)
+    ]
+    assert len(curves[0]) == 2 and all(map(np.array_equal, *curves))
+
+
+def test_sites_of_one_class_that_were_not_held_out_prove_nothing():
+    table = predictions(9, fold=np.arange(120) % 2, site=POSITIVE)
+    findings = classification_findings(table, CLASSES)
+    assert not numbers(findings)["models"]["auto"]["better_than_chance"]
+    assert "cannot be told apart from recognising the site" in findings.summary
+
+
+def test_leave_one_out_scores_are_pooled_and_said_to_be():
+    findings = classification_findings(predictions(2, fold=np.arange(120)), CLASSES)
+    assert "were pooled" in findings.summary
+    assert numbers(findings)["models"]["auto"]["auc"]["value"] > 0.8
+
+
+def test_a_rule_out_that_misses_its_aim_is_said_to():
     table = predictions(2)
-    table["prob_yes"] = (table["prob_yes"] + table["fold"]) / 2
-    within = np.mean([roc_auc_score(POSITIVE[k::2], table["prob_yes"][k::2]) for k in (0, 1)])
-    assert f"same fold, the AUC is {within:.2f}" in classification_findings(table, CLASSES).summary
+    assert "falls short of the 95%" in classification_findings(table, CLASSES).summary
+    assert "short" not in classification_findings(table.assign(ruled_out=False), CLASSES).summary
 
 
 def test_a_test_cohort_of_one_class_still_gets_a_report(tmp_path):

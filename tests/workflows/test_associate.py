@@ -65,9 +65,9 @@ def test_a_negative_time_and_a_runaway_model_are_named_and_the_rest_is_done(tabl
     assert result.tables["cox"]["term"].tolist() == [
         "score: high vs low",
         "score",
-        "stage: III-IV vs I-II",
+        *(f"stage: {stage} vs I" for stage in ("II", "III", "IV")),
     ]
-    assert result.tables["cox"]["patients"].tolist() == [79] * 3
+    assert result.tables["cox"]["patients"].tolist() == [79] * 5
 
 
 def test_a_runs_first_model_is_averaged_over_repeats_and_joined_to_its_cohort(table, tmp_path):
@@ -84,16 +84,12 @@ def test_a_runs_first_model_is_averaged_over_repeats_and_joined_to_its_cohort(ta
     pd.concat(parts).to_csv(run / "predictions.csv", index=False)
     result = pylorus.associate(run, output=tmp_path / "out", against="til,stage")
     assert result.tables["scores"]["prob_yes"].to_numpy() == approx(0.9 * table["score"])
-    found, late = (
-        result.tables["columns"].set_index("column"),
-        table["stage"].isin(["stage iiib", "IV"]),
-    )
+    found = result.tables["columns"].set_index("column")
+    stages = table["score"].groupby(np.tile([1, 2, 3, 4, 2], 16))
     assert found.loc["til", "rho"] == approx(
         stats.spearmanr(table["score"], table["til"]).statistic
     )
-    assert found.loc["stage", "p"] == approx(
-        stats.mannwhitneyu(table["score"][late], table["score"][~late]).pvalue
-    )
+    assert found.loc["stage", "p"] == approx(stats.kruskal(*(own for _, own in stages)).pvalue)
 
 
 def test_planted_genes_lead_to_their_set_and_their_cell_type(table, tmp_path, capsys):

@@ -45,7 +45,8 @@ def test_tables_of_other_patients_are_folds_and_gaps_are_listed(table, tmp_path)
     table.loc[0, "ebv"], table.loc[1, "ebv_Positive"] = None, None
     result = pylorus.evaluate([table[:30], table[30:]], "EBV", "ebv_*", tmp_path, threshold=0.5)
     found, kept = models(result)["ebv_Positive"], table[2:]
-    assert found["auc"]["value"] == approx(roc_auc_score(kept["ebv"] == "Positive", kept["p"]))
+    each = [roc_auc_score(own["ebv"] == "Positive", own["p"]) for own in (kept[:28], kept[28:])]
+    assert found["auc"]["value"] == approx(np.average(each, weights=[9 * 19 / 29, 10 * 20 / 31]))
     assert (
         found["operating_points"]["given"]["missed"]
         == (kept["p"][kept["ebv"] == "Positive"] < 0.5).sum()

@@ -41,7 +41,8 @@ def test_both_methods_find_a_focal_signal_on_shared_folds(run):
         *("prob_negative", "prob_positive"),
     ]
     for method, rows in found.groupby("method"):
-        auc = roc_auc_score(rows["truth"], rows["prob_positive"])
+        folds = rows.groupby("fold")
+        auc = np.mean([roc_auc_score(own["truth"], own["prob_positive"]) for _, own in folds])
         assert auc > 0.9 and reported[method]["auc"]["value"] == pytest.approx(auc)
 
 
@@ -154,6 +155,7 @@ def test_features_of_two_kinds_are_refused(cohort, tmp_path):
         ({"target": None}, "Say what to predict"),
         ({"method": "atention"}, "Did you mean 'attention'"),
         ({"config": {"attention": {"epoch": 3}}}, "Did you mean 'epochs'"),
+        ({"config": {"tiles": {"epochs": 3}}}, r"No method of this run reads .*\[tiles\]"),
         ({"encodr": "x"}, "Did you mean 'encoder'"),
         ({"encoder": "resnet18"}, "has ready features"),
         ({"folds": 21}, "fewer than the 21 folds"),
@@ -186,8 +188,10 @@ def pairs(cohort):
 
 def test_faults_in_columns_that_no_model_uses_do_not_cost_the_run(cohort, tmp_path):
     samples = pd.DataFrame({"patient": [*cohort["patient"]] * 2, "block": ["a"] * 40 + ["b"] * 40})
-    run = quick_run(cohort.assign(wbc="5,200"), tmp_path, clinical=samples)
-    assert set(run.metrics["targets"]["ebv"]["characteristics"]) == {"grade", "age", "days", "died"}
+    run = quick_run(
+        cohort.assign(wbc="5,200"), tmp_path, clinical=samples, describe="wbc,block,days"
+    )
+    assert set(run.metrics["targets"]["ebv"]["characteristics"]) == {"grade", "age", "days"}
 
 
 def test_a_clinical_column_named_ct_leaves_predictions_per_patient(pairs, tmp_path):

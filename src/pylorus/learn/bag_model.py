@@ -17,8 +17,8 @@ from pylorus.learn.bags import Evidence
 from pylorus.learn.blend import Blend
 from pylorus.learn.cases import Cases, Target
 from pylorus.learn.method import Model
-from pylorus.learn.model_folder import read_arrays, write_arrays
-from pylorus.learn.novelty import Novelty
+from pylorus.learn.model_folder import arrays_under, read_arrays, write_arrays
+from pylorus.learn.novelty import UNLIKE_FEATURES, Novelty, flagged
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,7 @@ class Inputs:
         if state["features"] is None:
             return cls(None, encoder, None)
         source = BagSource(options, Provenance.model_validate(state["features"]))
-        novelty = Novelty(*(arrays[f"novelty/{name}"] for name in ("centre", "spread", "limit")))
-        return cls(source, encoder, novelty)
+        return cls(source, encoder, Novelty(**arrays_under("novelty", arrays)))
 
     def evidence(self, cases: Cases) -> Evidence:
         return Evidence(
@@ -54,13 +53,20 @@ class Inputs:
         )
 
     def covariate_values(self, cases: Cases) -> np.ndarray:
-        columns = [find_column(cases.rows, name) for name in self.covariates.columns]
-        return self.covariates.transform(cases.values(columns))
+        return self.covariates.transform(self._covariate_table(cases))
 
-    def flags(self, evidence: Evidence) -> dict[str, np.ndarray]:
+    def odd_covariates(self, cases: Cases) -> list[str]:
+        return self.covariates.outside(self._covariate_table(cases))
+
+    def odd_features(self, evidence: Evidence, cases: Cases) -> list[str]:
         if self.novelty is None:
-            return {}
-        return {"unusual": self.novelty.is_unusual(evidence.blocks(["mean"])[0])}
+            return [""] * len(evidence.covariates)
+        (means,), patients = evidence.blocks(["mean"]), len(set(cases.patients))
+        unusual = self.novelty.is_unusual(means) | self.novelty.is_displaced(means, patients)
+        return [UNLIKE_FEATURES if odd else "" for odd in unusual]
+
+    def _covariate_table(self, cases: Cases) -> pd.DataFrame:
+        return cases.values([find_column(cases.rows, name) for name in self.covariates.columns])
 
     def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         provenance = self.source and self.source.provenance
@@ -91,9 +97,9 @@ class BagModel(Model):
     def predict(self, cases: Cases) -> pd.DataFrame:
         evidence = self.inputs.evidence(cases)
         scores = reported(self.target, self.blend.scores(evidence))
-        return pd.DataFrame(scores, columns=self.target.score_columns).assign(
-            **self.inputs.flags(evidence)
-        )
+        table = pd.DataFrame(scores, columns=self.target.score_columns)
+        table = flagged(table, self.inputs.odd_features(evidence, cases))
+        return flagged(table, self.inputs.odd_covariates(cases))
 
     def save(self, folder: Path) -> dict[str, Any]:
         state, arrays = self.inputs.stored()

@@ -38,6 +38,8 @@ class BagSource:
     provenance: Provenance | None = None
     recipe: Recipe | None = None
     files: dict[str, Path] = field(default_factory=dict)
+    #: Each input's mean features.
+    means: dict[str, np.ndarray] = field(default_factory=dict)
     _bags: dict[tuple[str, ...], Bag] = field(default_factory=dict)
     _failed: dict[str, Exclusion] = field(default_factory=dict)
     _spool: Spool = field(default_factory=Spool)
@@ -117,6 +119,7 @@ class BagSource:
             except InputError as error:
                 found.pop(name, None)
                 self._failed[name] = Exclusion(name, str(error))
+        self.means |= {name: each.values.mean(axis=0, dtype=float) for name, each in found.items()}
         # Differing widths are refused below, where the message can name the odd one out.
         if len({features.origin.dimensions for features in found.values()}) == 1:
             tiles = np.concatenate([features.values for features in found.values()])

@@ -10,12 +10,12 @@ from scipy.special import softmax
 from pylorus.learn.bags import Evidence
 from pylorus.learn.cases import Cases
 from pylorus.learn.heads import Head, PooledHead
+from pylorus.learn.model_folder import arrays_under
 from pylorus.learn.outcome import Outcome
 
 _DRAWS = 500
 _TEMPER = 0.25  # Inner scores are noisier than their likelihood admits.
 _SMALLEST_WEIGHT = 0.05
-_PATIENTS_PER_SITE = 5  # A site of this size counts half as much as a very large one.
 
 
 @dataclass(frozen=True)
@@ -39,28 +39,28 @@ class Blend:
     ) -> tuple[Self, np.ndarray]:
         """From heads and their inner held-out scores; gives the blend's own held-out scores too."""
         outcome = Outcome.of(cases)
-        prior = _new_site_prior(cases, outcome, inner)
         alone = []
         for head, scores in candidates:
             slope = outcome.slope(scores, inner)
             if isinstance(head, PooledHead):
                 slope **= 0.5  # Its slope is 1 in theory, and an estimate from few cases is noisy.
-            alone.append(Part(head, 1, slope, outcome.offsets(slope * scores, prior)))
+            alone.append(Part(head, 1, slope, outcome.offsets(slope * scores)))
         logits = [part.contribution(s) for part, (_, s) in zip(alone, candidates, strict=True)]
         weights = _weights(np.stack(list(map(outcome.losses, logits)), axis=1), cases.patients)
+        blended = np.tensordot(weights, logits, axes=1)
+        shift = outcome.offsets(blended)  # A mean of calibrated logits is not quite calibrated.
         parts = [
-            Part(part.head, float(weight), part.slope, part.offsets)
+            Part(part.head, float(weight), part.slope, part.offsets + shift)
             for part, weight in zip(alone, weights, strict=True)
             if weight
         ]
-        return cls(parts), np.tensordot(weights, logits, axes=1)
+        return cls(parts), blended + shift
 
     @classmethod
     def restore(cls, parts: Sequence[Mapping[str, Any]], arrays: Mapping[str, np.ndarray]) -> Self:
         restored = []
         for number, part in enumerate(parts):
-            prefix = f"{number}/"
-            own = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+            own = arrays_under(str(number), arrays)
             head = _head_kind(part["head"]["kind"]).restore(part["head"], own)
             restored.append(Part(head, part["weight"], part["slope"], np.array(part["offsets"])))
         return cls(restored)
@@ -79,22 +79,6 @@ class Blend:
             parts.append(vars(part) | {"head": description})
             arrays |= {f"{number}/{name}": values for name, values in own.items()}
         return parts, arrays
-
-
-def _new_site_prior(cases: Cases, outcome: Outcome, inner: list[np.ndarray]) -> np.ndarray | None:
-    """The classes' shares at a typical site, where the folds hold out whole sites.
-
-    A model for new hospitals should not inherit the case mix of the largest one that it saw.
-    """
-    if cases.target.kind != "classes" or "site" not in cases.rows:
-        return None
-    table = cases.values(["site"]).assign(fold=np.argmax(inner, axis=0), patient=cases.patients)
-    by_site = table.groupby("site")
-    if table["site"].isna().any() or by_site["fold"].nunique().max() > 1:
-        return None
-    patients, rows = (by_site["patient"].transform(count) for count in ("nunique", "size"))
-    weights = patients / (patients + _PATIENTS_PER_SITE) / rows
-    return np.average(outcome.observed, axis=0, weights=weights)
 
 
 def _weights(losses: np.ndarray, patients: np.ndarray) -> np.ndarray:

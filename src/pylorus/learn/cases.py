@@ -1,15 +1,23 @@
 """What is predicted, and for whom."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
+from pylorus.cohort.covariates import differs_within_patients
 from pylorus.core.settings import Frozen
 
 OUTCOME_COLUMNS = ["truth", "time", "event"]
+
+
+def case_unit(rows: pd.DataFrame, kinds: Sequence[str], covariates: Sequence[str] = ()) -> str:
+    """What gets one prediction from a model that reads the first of `kinds` that the rows have."""
+    if kind := next((kind for kind in kinds if kind in rows), None):
+        return {"ct": "lesion", "image": "image"}.get(kind, "patient")
+    return "row" if differs_within_patients(rows, covariates) else "patient"
 
 
 class Target(Frozen):
@@ -57,6 +65,10 @@ class Cases:
     def per_row(cls, target: Target, rows: pd.DataFrame) -> Self:
         table = rows[["id", "patient"]].assign(inputs=[(name,) for name in rows["id"]])
         return cls.of(target, table, rows)
+
+    @classmethod
+    def per(cls, unit: str, target: Target, rows: pd.DataFrame) -> Self:
+        return cls.per_patient(target, rows) if unit == "patient" else cls.per_row(target, rows)
 
     def __len__(self) -> int:
         return len(self.table)

@@ -8,7 +8,8 @@ from scipy.special import softmax
 
 from pylorus.core.settings import Frozen
 from pylorus.learn.cases import Cases, Target
-from pylorus.learn.outcome import Outcome
+from pylorus.learn.method import Fit
+from pylorus.learn.outcome import Outcome, logits_of
 from pylorus.stats.thresholds import rule_out_threshold, youden_threshold
 
 
@@ -18,22 +19,25 @@ class Decision(Frozen):
     youden: float = 0.5
     rule_out: float = 0  # with nothing to fix it on, nobody is ruled out
     risk_cut: float = 0
+    #: Whether its probabilities were fitted to the training patients' case mix.
+    calibrated: bool = False
 
     @classmethod
-    def fit(cls, cases: Cases, inner_scores: np.ndarray | None, calibrate: bool) -> Self:
-        if inner_scores is None:
+    def fit(cls, cases: Cases, fit: Fit) -> Self:
+        if fit.inner_scores is None:
             return cls()
-        scored = np.isfinite(inner_scores).all(axis=1)
+        scored = np.isfinite(inner_scores := np.asarray(fit.inner_scores, float)).all(axis=1)
         scores = inner_scores[scored]
         if cases.target.kind == "survival":
             return cls(risk_cut=float(np.median(scores)))
         labels = cases.labels[scored]
-        decision = cls()
         if len(set(labels)) < len(cases.target.classes):
-            return decision
-        if calibrate:
-            slope, offsets = Outcome.of(cases).subset(scored).calibrate(_logits(scores))
-            decision = cls(slope=slope, offsets=tuple(offsets))
+            return cls()
+        decision = cls(calibrated=True)
+        if not fit.calibrated:
+            folds = [fold[scored] for fold in fit.inner_folds]
+            slope, offsets = Outcome.of(cases).subset(scored).calibrate(logits_of(scores), folds)
+            decision = cls(slope=slope, offsets=tuple(offsets), calibrated=True)
         if len(cases.target.classes) > 2:
             return decision
         positive, score = labels == 1, decision.calibrate(scores)[:, 1]
@@ -46,10 +50,10 @@ class Decision(Frozen):
     def calibrate(self, probabilities: np.ndarray) -> np.ndarray:
         if not self.offsets:
             return probabilities
-        return softmax(self.slope * _logits(probabilities) + self.offsets, axis=1)
+        return softmax(self.slope * logits_of(probabilities) + self.offsets, axis=1)
 
     def apply(self, target: Target, scores: pd.DataFrame) -> pd.DataFrame:
-        """Add the calls. A case without a score gets none."""
+        """Add the calls. A case without a score gets none, and an unusual one is not ruled out."""
         columns = target.score_columns
         if not columns or not set(columns) <= set(scores):
             return scores
@@ -62,13 +66,9 @@ class Decision(Frozen):
             chosen = (values[:, 1] >= self.youden).astype(int) if binary else values.argmax(axis=1)
             calls = {"predicted": np.array(target.classes)[chosen]}
             if binary:
-                calls["ruled_out"] = values[:, 1] < min(self.rule_out, self.youden)
+                usual = ~scores.reindex(columns=["unusual"])["unusual"].eq(True).to_numpy()
+                calls["ruled_out"] = usual & (values[:, 1] < min(self.rule_out, self.youden))
         called = pd.DataFrame(calls, scores.index)[np.isfinite(values).all(axis=1)]
         called = called.reindex(scores.index)
         parts = [pd.DataFrame(values, scores.index, columns), called.iloc[:, 1:]]
         return pd.concat([called.iloc[:, :1], *parts, scores.drop(columns=columns)], axis=1)
-
-
-def _logits(probabilities: np.ndarray) -> np.ndarray:
-    logs = np.log(np.maximum(probabilities, 1e-15))
-    return logs - logs.mean(axis=1, keepdims=True)

@@ -1,5 +1,6 @@
 """Folds that never split a patient, and that hold out whole sites where they can."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,10 +9,14 @@ import pandas as pd
 
 from pylorus.core.errors import PylorusError, listing
 from pylorus.learn.cases import Cases
+from pylorus.stats.strata import combined, site_codes
 
 Split = Literal["auto", "patient", "site"]
 _SITE_TRIES = 40
 _INNER_FOLDS = 4
+# What must be left to learn from when sites are held out. A model from one small site would make a
+# real signal look like chance.
+_FEWEST_OF_A_CLASS, _SMALLEST_SHARE, _PLENTY = 5, 0.2, 100
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Folds:
 def make_folds(
     cases: Cases, count: int = 5, repeats: int = 1, seed: int = 0, split: Split = "auto"
 ) -> Folds:
-    """The table's own folds; else by site if each fold can have every class; else by patient."""
+    """The table's own folds; else up to `count` of whole sites, if the classes allow; else patients."""
     if "fold" in cases.rows and split == "auto":
         if repeats > 1:
             raise PylorusError("The table's `fold` column allows one repeat: drop it or --repeats.")
@@ -41,9 +46,9 @@ def make_folds(
             return Folds("site", tuple(by_site))
         if split == "site":
             raise PylorusError(
-                f"{count} folds of whole sites need a `site` for every patient and every class in "
-                f"{count} sites or more. Lower --folds, use --split patient, or hold one site out "
-                "with --test-where site=NAME."
+                "Folds of whole sites need every class in two sites or more, with enough patients "
+                "left to learn from when either is held out. Use --split patient, or hold one site "
+                "out with --test-where site=NAME."
             )
     return Folds("patient", tuple(_balance(counts, count, random) for random in randoms))
 
@@ -51,16 +56,32 @@ def make_folds(
 def inner_folds(cases: Cases, seed: int = 0) -> list[np.ndarray]:
     """Masks of training cases to hold out in turn, for choices made inside a fold.
 
-    The remaining outer folds serve where they can, so that a model that will be judged on new
-    sites is also chosen on new sites.
+    The remaining outer folds serve where there are enough, so that models can be shared between
+    folds. A model that will be judged on new sites is also chosen on new sites.
     """
-    if "fold" in cases.table:
-        masks = _masks(cases.table["fold"])
-        if 3 <= len(masks) <= _INNER_FOLDS + 1 and _can_train(cases, masks):
-            return masks
-    counts = _class_counts(cases)
-    folds = _balance(counts, min(_INNER_FOLDS, len(counts)), np.random.default_rng(seed))
+    counts, random = _class_counts(cases), np.random.default_rng(seed)
+    outer = pd.factorize(cases.table.get("fold", np.zeros(len(cases))), sort=True)[0]
+    merged = outer % _INNER_FOLDS if outer.max() > _INNER_FOLDS else outer
+    remaining = pd.Series(merged, cases.patients).groupby(level=0).first()
+    if merged.max() >= 2 and _can_learn(counts.groupby(remaining).sum().to_numpy()):
+        return _masks(pd.Series(merged))
+    folds = _site_folds(cases, counts, _INNER_FOLDS, random) if _whole_sites(cases, outer) else {}
+    folds = folds or _balance(counts, min(_INNER_FOLDS, len(counts)), random)
     return _masks(cases.table["patient"].map(folds))
+
+
+def held_out_together(cases: Cases, inner: Sequence[np.ndarray]) -> np.ndarray:
+    """Each case's site where the `inner` folds hold out sites, and otherwise its patient."""
+    whole = _whole_sites(cases, np.argmax(inner, axis=0))
+    return site_codes(sites_of(cases)) if whole else cases.patients
+
+
+def sites_of(cases: Cases) -> pd.Series:
+    """Each case's site, or NaN. A patient who was seen at two belongs to the first by name."""
+    if "site" not in cases.rows:
+        return pd.Series(np.nan, cases.table.index, object)
+    given = cases.rows.dropna(subset="site").sort_values("site").drop_duplicates("patient")
+    return cases.table["patient"].map(given.set_index("patient")["site"])
 
 
 def require_trainable(cases: Cases) -> None:
@@ -126,17 +147,35 @@ def _given_folds(cases: Cases) -> dict[str, str]:
 def _site_folds(
     cases: Cases, counts: pd.DataFrame, count: int, random: np.random.Generator
 ) -> dict[str, str]:
-    """Empty where whole sites cannot give every fold every class."""
-    if "site" not in cases.rows or (sites := _per_patient(cases, "site")).isna().any():
-        return {}
-    site_of = sites.map(min)
-    by_site = counts.groupby(site_of).sum()
-    for _ in range(_SITE_TRIES if (by_site > 0).sum().min() >= count else 0):
-        folds = _balance(by_site, count, random)
-        totals = by_site.groupby(folds).sum()
-        if len(totals) == count and (totals > 0).all(axis=None):
-            return site_of.map(folds).to_dict()
+    """As many folds as can each have every class, up to `count`. Empty if two cannot."""
+    site = pd.Series(site_codes(sites_of(cases)), cases.patients).groupby(level=0).first()
+    known = site.to_numpy() >= 0
+    most = min(count, (counts[known].groupby(site).sum() > 0).sum().min())
+    # Patients of unknown site are dealt one by one.
+    group = site.where(known, -1 - np.arange(len(site)))
+    by_group = counts.groupby(group).sum()
+    for folds in range(most, 1, -1):
+        for _ in range(_SITE_TRIES):
+            dealt = _balance(by_group, folds, random)
+            totals = by_group.groupby(dealt).sum().to_numpy()
+            if len(totals) == folds and (totals > 0).all() and _can_learn(totals):
+                return group.map(dealt).to_dict()
     return {}
+
+
+def _whole_sites(cases: Cases, fold: np.ndarray) -> bool:
+    """Whether there are several sites, and none lies in two folds."""
+    site = site_codes(sites_of(cases))
+    sites = len(np.unique(site[known := site >= 0]))
+    return sites > 1 and combined(site[known], fold[known]).max() + 1 == sites
+
+
+def _can_learn(totals: np.ndarray) -> bool:
+    """`totals` is folds x classes. Is enough left whichever fold is held out?"""
+    everyone, left = totals.sum(axis=0), totals.sum(axis=0) - totals
+    of_each = np.clip(everyone // 3, 1, _FEWEST_OF_A_CLASS)
+    overall = min(_SMALLEST_SHARE * everyone.sum(), _PLENTY)
+    return bool((left >= of_each).all() and (left.sum(axis=1) >= overall).all())
 
 
 def _balance(counts: pd.DataFrame, count: int, random: np.random.Generator) -> dict[str, str]:

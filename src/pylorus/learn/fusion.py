@@ -1,6 +1,6 @@
 """A small MLP that joins a patient's few slide-level values into one probability."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any, Self
@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
-from pylorus.learn.cases import Cases
-from pylorus.learn.folds import inner_folds
 from pylorus.learn.loop_batches import balanced_rows, in_batches
 from pylorus.learn.loop_schedule import Schedule
+from pylorus.learn.method import cross_fit
 
 _WIDTH, _DROPOUT, _BATCH = 64, 0.2, 8
 _SCHEDULE = Schedule(epochs=30, optimiser="adam", rate=5e-4)
@@ -77,17 +76,16 @@ class Fusion:
         return np.nan_to_num((values - self.arrays["mean"]) * self.arrays["gain"])
 
 
-def fit_fusion(cases: Cases, values: np.ndarray, seed: int) -> tuple[Fusion, np.ndarray]:
-    """The fusion of all cases, and each case's probabilities from one that was not shown it.
+def fit_fusion(
+    positive: np.ndarray, values: np.ndarray, inner: Sequence[np.ndarray], seed: int
+) -> tuple[Fusion, np.ndarray]:
+    """The fusion of all cases, and each case's class-balanced scores from one that was not shown it.
 
     Any of `values` that a network produced must be out of fold, or the fusion would learn to
     trust that network as much as its training patients deserve.
     """
-    positive = cases.labels == 1
-    inner = np.full((len(cases), 2), np.nan)
-    for held in inner_folds(cases, seed):
-        if len(set(positive[~held])) == 2:
-            inner[held] = Fusion.fit(values[~held], positive[~held], seed).probabilities(
-                values[held]
-            )
-    return Fusion.fit(values, positive, seed), inner
+
+    def score(held: np.ndarray) -> np.ndarray:
+        return Fusion.fit(values[~held], positive[~held], seed).probabilities(values[held])
+
+    return Fusion.fit(values, positive, seed), cross_fit(positive, inner, score)

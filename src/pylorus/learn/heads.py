@@ -8,6 +8,7 @@ import numpy as np
 
 from pylorus.learn.bags import Evidence
 from pylorus.learn.cases import Cases
+from pylorus.learn.folds import held_out_together
 from pylorus.learn.outcome import Outcome
 from pylorus.learn.pooling import STATISTICS, rank
 from pylorus.learn.ridge import Linear, fit_ridge
@@ -38,7 +39,8 @@ class PooledHead:
     ) -> tuple[Self, np.ndarray]:
         outcome = Outcome.of(cases)
         responses = outcome.residuals()
-        linear, held_out = fit_ridge(evidence.blocks(blocks), responses, cases.patients, inner)
+        groups = held_out_together(cases, inner)
+        linear, held_out = fit_ridge(evidence.blocks(blocks), responses, groups, inner)
         # As in discriminant analysis, this turns least-squares scores into logits.
         unexplained = np.clip((responses - held_out).var() / responses.var(), 0.1, 1)
         scale = 1 / (outcome.observed.mean(axis=0) * unexplained)

@@ -18,13 +18,14 @@ from pylorus.core.checksums import (
     with_checksum,
 )
 from pylorus.core.errors import PylorusError
-from pylorus.core.files import write_bytes, write_json
+from pylorus.core.files import safe_name, write_bytes, write_json
 from pylorus.core.settings import Frozen
 from pylorus.core.stored import read_stored
 from pylorus.learn.cases import Target
 from pylorus.learn.decision import Decision
+from pylorus.learn.novelty import Appearance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD = "model.json"
 _WEIGHTS = "weights.safetensors"
 _FILES = "files"
@@ -41,6 +42,8 @@ class ModelCard(Frozen):
     seed: int = 0
     settings: dict[str, Any]
     decision: Decision
+    #: None where the model watches its own inputs, and in format 1.
+    appearance: Appearance | None = None
     holds_patient_data: bool
     #: The method's own: its recipe and the shape of its weights.
     state: dict[str, Any]
@@ -112,12 +115,22 @@ def reading_model(folder: Path) -> Iterator[None]:
         raise _damaged(folder, f"{type(error).__name__}: {error}") from error
 
 
+def model_name(target: str, method: str, stain: str) -> str:
+    """Of its folder in a run."""
+    return f"{safe_name(target)}-{method}" + ("" if stain == "none" else f"-{stain}")
+
+
 def find_models(path: Path) -> list[Path]:
     """The model folders of a run, or the one that `path` is."""
     folders = [path] if (path / CARD).is_file() else sorted(path.glob(f"models/*/{CARD}"))
     if not folders:
         raise PylorusError(f"{path} holds no model: give the folder that `pylorus train` wrote.")
     return [folder.parent if folder.name == CARD else folder for folder in folders]
+
+
+def arrays_under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    split = ((name.partition("/"), values) for name, values in arrays.items())
+    return {rest: values for (first, _, rest), values in split if first == prefix}
 
 
 def write_arrays(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:

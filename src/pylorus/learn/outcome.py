@@ -1,7 +1,7 @@
 """One loss for classes and for survival, so that heads, blending and calibration serve both."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -9,10 +9,11 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from pylorus.learn.cases import Cases
+from pylorus.stats.survival import cumulative_hazard
 
-# Per standard deviation of score. The floor keeps a weak model's ranking from being reversed, or
-# drowned by the differences in prevalence between folds.
-_SLOPE_LIMITS = (0.25, 100)
+# Per standard deviation of score. The floor keeps a weak model's ranking from being reversed.
+_SLOPE_LIMITS = (0.05, 100)
+_NEARLY_NONE = 1e-3  # No tile in a slide, or no vote, is not certainty.
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,7 @@ class Outcome:
         if cases.target.kind == "classes":
             return cls(np.eye(len(cases.target.classes))[cases.labels])
         time, event = (cases.table[name].to_numpy(float) for name in ("time", "event"))
-        _, position, leaving = np.unique(time, return_inverse=True, return_counts=True)
-        at_risk = leaving[::-1].cumsum()[::-1]
-        nelson_aalen = (np.bincount(position, event) / at_risk).cumsum()
-        return cls(event[:, None], nelson_aalen[position, None])
+        return cls(event[:, None], cumulative_hazard(time, event == 1)[:, None])
 
     def subset(self, keep: np.ndarray) -> Self:
         exposure = None if self.exposure is None else self.exposure[keep]
@@ -63,15 +61,13 @@ class Outcome:
         """
         centred = scores - scores.mean(axis=0)
         spread = max(float(centred.std()), 1e-6)
-        groups = np.transpose(folds) if folds else np.ones((len(scores), 1))
+        groups = np.transpose(folds) if len(folds) else np.ones((len(scores), 1))
         return self._softened()._likeliest(centred / spread, groups)[0] / spread
 
-    def offsets(self, scores: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
-        """What to add so that mean probabilities match the `prior`, or else the classes' shares."""
+    def offsets(self, scores: np.ndarray) -> np.ndarray:
+        """What to add so that the mean probabilities are the classes' shares."""
         centre, everyone = scores.mean(axis=0), np.ones((len(scores), 1))
-        shares = self.observed.mean(axis=0) if prior is None else prior
-        typical = replace(self, observed=everyone * shares)
-        return typical._likeliest(scores - centre, everyone, (1, 1))[1][0] - centre
+        return self._likeliest(scores - centre, everyone, (1, 1))[1][0] - centre
 
     def _likeliest(
         self, scores: np.ndarray, groups: np.ndarray, limits: tuple[float, float] = _SLOPE_LIMITS
@@ -98,3 +94,9 @@ class Outcome:
             return self
         size = (self.observed @ self.observed.sum(axis=0))[:, None]
         return type(self)((self.observed * size + 1) / (size + self.observed.shape[1]))
+
+
+def logits_of(shares: np.ndarray) -> np.ndarray:
+    """Cases x classes of shares or uncalibrated probabilities, on a scale that can be calibrated."""
+    logs = np.log(shares + _NEARLY_NONE)
+    return logs - logs.mean(axis=1, keepdims=True)

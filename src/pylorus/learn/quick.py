@@ -12,7 +12,7 @@ from pylorus.learn.bags import Bag, Evidence, Spool
 from pylorus.learn.blend import Blend
 from pylorus.learn.cases import Target
 from pylorus.learn.decision import Decision
-from pylorus.learn.novelty import Novelty
+from pylorus.learn.novelty import UNLIKE_FEATURES, Novelty
 from pylorus.stats.survey import half_samples, largest_missed_share, spread_order
 
 TOLERANCE = 0.02
@@ -42,6 +42,9 @@ class Judge:
 
     def scores(self, bag: Bag, covariates: np.ndarray) -> np.ndarray:
         return reported(self.target, self.blend.scores(Evidence([bag], covariates[None])))[0]
+
+    def doubt(self, bag: Bag) -> str:
+        return UNLIKE_FEATURES if self.novelty.is_unusual(bag.pooled["mean"][None])[0] else ""
 
     def margin(self, scores: np.ndarray, halves: np.ndarray, unread: float) -> float:
         """How far from these scores, once calibrated, a full pass may lie."""
@@ -88,7 +91,7 @@ def settle(
     return [
         dict(zip(judge.target.score_columns, own, strict=True))
         | {
-            "unusual": bool(judge.novelty.is_unusual(whole.pooled["mean"][None])[0]),
+            "why_unusual": judge.doubt(whole),
             "sampling_error": margin,
             "tiles_read": asked,
             "tiles": total,

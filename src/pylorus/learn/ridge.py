@@ -21,12 +21,13 @@ class Linear:
 def fit_ridge(
     blocks: Sequence[np.ndarray],
     responses: np.ndarray,
-    patients: np.ndarray,
+    groups: np.ndarray,
     held_out: Sequence[np.ndarray],
 ) -> tuple[Linear, np.ndarray]:
     """The fit to all cases, and each case's score from a fit without its `held_out` mask.
 
     Blocks weigh the same whatever their width, so two covariates are not drowned by 2,048 features.
+    Where cases share one of `groups`, a patient or a site, the masks choose the penalty too.
     """
     values = np.hstack(blocks, dtype=float)
     centre, spread = values.mean(axis=0), values.std(axis=0)
@@ -39,19 +40,20 @@ def fit_ridge(
     projected = basis.T @ centred
     count = len(design)
 
-    def errors(penalty: float, groups: Sequence[np.ndarray] | None) -> np.ndarray:
-        """Exact held-out residuals, by group, or leaving out one case at a time."""
+    def errors(penalty: float, masks: Sequence[np.ndarray] | None) -> np.ndarray:
+        """Exact held-out residuals, by mask, or leaving out one case at a time."""
         shrink = strengths / (strengths + penalty)
         residuals = centred - basis @ (shrink[:, None] * projected)
-        if groups is None:
+        if masks is None:
             return residuals / (1 - 1 / count - basis**2 @ shrink)[:, None]
-        for group in groups:
+        for group in masks:
             part = np.c_[basis[group] * np.sqrt(shrink), np.full(group.sum(), count**-0.5)]
-            residuals[group] = _solve_left_out(part, residuals[group])
+            # The case mix of the other folds would otherwise shift this one's scores as a whole.
+            others = centred[~group].mean(axis=0)
+            residuals[group] = _solve_left_out(part, residuals[group]) + others
         return residuals
 
-    # A patient's other rows would give away the one left out.
-    tuning = None if len(set(patients)) == count else held_out
+    tuning = None if len(set(groups)) == count else held_out
     penalty = min(_PENALTIES * count, key=lambda penalty: (errors(penalty, tuning) ** 2).sum())
     weights = scale[:, None] * (design.T @ (basis @ (projected / (strengths + penalty)[:, None])))
     linear = Linear(weights, responses.mean(axis=0) - centre @ weights)

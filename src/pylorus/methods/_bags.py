@@ -42,13 +42,12 @@ class BagMethod(Method[SettingsT]):
         """Fitted heads, each with its scores on the `inner` folds."""
 
     def group(self, target: Target, rows: pd.DataFrame) -> Cases:
-        """Covariates alone that differ within a patient, as lesions' do, are predicted per row."""
+        """Beside a patient's slides, a covariate has one value for that patient."""
         cases, covariates = super().group(target, rows), self.setup.covariates
-        if len(cases) == len(rows) or not differs_within_patients(rows, covariates):
-            return cases
-        for name in covariates if set(BAG_KINDS) & set(rows) else ():
-            per_patient(one_spelling(rows[name]), rows["patient"])  # which refuses, by name
-        return Cases.per_row(target, rows)
+        if len(cases) < len(rows) and differs_within_patients(rows, covariates):
+            for name in covariates:
+                per_patient(one_spelling(rows[name]), rows["patient"])  # which refuses, by name
+        return cases
 
     def source_for(self, cases: Cases) -> BagSource | None:
         if not set(BAG_KINDS) & set(cases.rows):
@@ -61,13 +60,21 @@ class BagMethod(Method[SettingsT]):
             self.source = self.source_for(cases)
         return self.source.prepare(cases) if self.source else []
 
+    def appearance(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        return {}  # The model watches its tile features, which say more.
+
+    def contents(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        means = self.source.means if self.source else {}
+        return {name: means[name] for name in rows["id"] if name in means}
+
     def fit(self, cases: Cases) -> Fit:
         inputs = Inputs.fit(self.source_for(cases), cases, self.setup.covariates)
         inner = inner_folds(cases, self.setup.seed)
         blend, held_out = Blend.fit(
             self.candidates(inputs.evidence(cases), cases, inner), cases, inner
         )
-        return Fit(BagModel(cases.target, inputs, blend), reported(cases.target, held_out))
+        model = BagModel(cases.target, inputs, blend)
+        return Fit(model, reported(cases.target, held_out), inner, calibrated=True)
 
     def load(self, folder: Path, target: Target, state: dict[str, Any]) -> Model:
         model = BagModel.load(folder, target, state, self.setup.options)

@@ -16,7 +16,7 @@ from pylorus.learn.bag_source import BagSource, BagSources
 from pylorus.learn.cases import Cases, Target
 from pylorus.learn.ct.deep_part import DeepPart
 from pylorus.learn.ct.heads import Inner
-from pylorus.learn.ct.measures import Measure, Measurements
+from pylorus.learn.ct.measures import Looks, Measure, Measurements
 from pylorus.learn.ct.model import LesionModel
 from pylorus.learn.ct.parts import CovariatePart, Fitted, SlidePart, has_slide
 from pylorus.learn.ct.radiomics_part import RadiomicsPart
@@ -71,7 +71,7 @@ class CtMethod(Method[SettingsT]):
             raise PylorusError(
                 "CT needs a 'mask' column with each outline: see --column mask=NAME."
             )
-        for measure in self.measures():
+        for measure in (Looks(), *self.measures()):
             self.store.want(measure)
         return super().tasks(rows, request)
 
@@ -83,6 +83,11 @@ class CtMethod(Method[SettingsT]):
             failed += self.slide_source.prepare(cases.subset(has))
         return list({item.id: item for item in failed}.values())
 
+    def appearance(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        failed = [item.id for item in self.store.prepare(rows)]
+        rows = rows[~rows["id"].isin(failed)]
+        return dict(zip(rows["id"], self.store.of(Looks(), rows), strict=True))
+
     def fit(self, cases: Cases) -> Fit:
         inner = inner_folds(cases, self.setup.seed)
         fitted = self.fit_parts(cases, inner)
@@ -93,9 +98,10 @@ class CtMethod(Method[SettingsT]):
         held_out = np.array([scores for _, scores in fitted])
         stack = Stack.fit(held_out, Outcome.of(cases), inner)
         model = LesionModel(cases.target, [part for part, _ in fitted], stack)
-        return Fit(model, stack.probabilities(held_out))
+        return Fit(model, stack.probabilities(held_out), inner, calibrated=True)
 
     def load(self, folder: Path, target: Target, state: dict[str, Any]) -> Model:
+        self.store.want(Looks())
         model = LesionModel.load(folder, target, state, self.store)
         slide = model.part(SlidePart)
         self.slide_source = slide.source if slide else None

@@ -1,5 +1,7 @@
 """The default: a fixed set of general heads, blended by their results on inner folds."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pylorus.core.settings import Frozen
@@ -10,6 +12,7 @@ from pylorus.learn.cases import Cases
 from pylorus.learn.heads import PooledHead
 from pylorus.learn.method import Model
 from pylorus.methods._bags import BagMethod, Candidate, as_bag_model
+from pylorus.methods.base import Setup
 
 # For signals that are diffuse, that lie in heterogeneity, and that are focal.
 _POOLINGS = (("mean",), ("mean", "spread"), ("mean", "top", "bottom"))
@@ -25,6 +28,13 @@ class Auto(BagMethod[AutoSettings]):
     name = "auto"
     settings_type = AutoSettings
     inputs = (*BAG_KINDS, "covariates")
+    also_reads = ("attention",)
+
+    def __init__(self, setup: Setup) -> None:
+        own = setup.config.get(self.name, {})
+        if isinstance(nested := own.get("attention", {}), dict):
+            own = {**own, "attention": {**setup.config.get("attention", {}), **nested}}
+        super().__init__(replace(setup, config={**setup.config, self.name: own}))
 
     def candidates(
         self, evidence: Evidence, cases: Cases, inner: list[np.ndarray]

@@ -13,11 +13,13 @@ import pandas as pd
 
 from pylorus import methods
 from pylorus.cohort.labels import labels_as, read_labels
+from pylorus.cohort.roles import KINDS
 from pylorus.core.errors import unknown
 from pylorus.core.options import Options
 from pylorus.core.result import Exclusion
 from pylorus.core.settings import Frozen
-from pylorus.learn.cases import Cases, Target
+from pylorus.engine.jobs import run_jobs
+from pylorus.learn.cases import Cases, Target, case_unit
 from pylorus.learn.method import Learner, Model
 from pylorus.learn.targets import Request, labelled_cases
 from pylorus.learn.validation import Validation
@@ -62,15 +64,19 @@ class Method(Learner, Generic[SettingsT]):
     default_stain: ClassVar[str] = "none"
     #: Methods that are always reported beside this one.
     baselines: ClassVar[tuple[str, ...]] = ()
+    #: Other methods whose tables of settings this one reads.
+    also_reads: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.settings = self.settings_type.parse(setup.config.get(self.name, {}), f"[{self.name}]")
 
+    def unit(self, rows: pd.DataFrame) -> str:
+        kinds = [kind for kind in KINDS if kind in self.inputs]
+        return case_unit(rows, kinds, self.setup.covariates)
+
     def group(self, target: Target, rows: pd.DataFrame) -> Cases:
-        """Slides and features are predicted per patient; images and CT lesions per row."""
-        per_row = "ct" in rows or ("image" in rows and not {"slide", "features"} & set(rows))
-        return Cases.per_row(target, rows) if per_row else Cases.per_patient(target, rows)
+        return Cases.per(self.unit(rows), target, rows)
 
     def read_labels(self, column: pd.Series, positive: str | None) -> tuple[pd.Series, list[str]]:
         """A target column as class names, and the classes in order."""
@@ -93,6 +99,24 @@ class Method(Learner, Generic[SettingsT]):
         """
         return []
 
+    def appearance(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        """Of slides and images. One that cannot be read has none, and fails in its own turn."""
+        from pylorus.slides.appearance import appearance
+        from pylorus.slides.embedding import pixel_inputs
+
+        known, items = (
+            self.setup.shared.setdefault(appearance, {}),
+            pixel_inputs(rows, self.setup.options),
+        )
+        new = {name: item for name, item in items.items() if item not in known}
+        found, _ = run_jobs(appearance, new, "Looking at images")
+        known |= {item: found.get(name) for name, item in new.items()}
+        return {name: known[item] for name, item in items.items() if known[item] is not None}
+
+    def contents(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
+        """A vector for each prepared input, by id, that a copy of it would share."""
+        return self.appearance(rows)
+
     @abstractmethod
     def load(self, folder: Path, target: Target, state: dict[str, Any]) -> Model:
         """The inverse of `Model.save`. The stored settings and covariates are in `setup`."""
@@ -104,6 +128,10 @@ class Method(Learner, Generic[SettingsT]):
     @abstractmethod
     def describe(self, model: Model) -> str:
         """Sentences for a paper's methods, in the past tense, leaving out the validation."""
+
+    def supplied(self) -> list[str]:
+        """What the user gave it ready fitted, and which folds therefore did not fit."""
+        return []
 
     def findings(self, validation: Validation) -> Findings | None:
         """Report sections beyond the standard ones. For `regions`, they are the whole result."""

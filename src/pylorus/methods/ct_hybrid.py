@@ -23,6 +23,7 @@ class Settings(CtSettings):
 class CtHybrid(CtMethod[Settings]):
     name = "ct-hybrid"
     settings_type = Settings
+    also_reads = (CtRadiomics.name, CtVit.name)
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -128,6 +128,9 @@ class OncoMet(BagMethod[OncoMetSettings]):
         kinds, smote = self.settings.classifiers, self.settings.smote
         return [ClassifierHead.choose(kinds, examples, inner, smote, self.setup.seed)]
 
+    def supplied(self) -> list[str]:
+        return ["the stain references"] if self.settings.references else []
+
     def describe(self, model: Model) -> str:
         fitted, settings = as_bag_model(model), self.settings
         copies = len(self.setup.shared.get((OncoMet, self.setup.options.get("stain")), [None]))

@@ -6,12 +6,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from pylorus.cohort.inputs import input_files
 from pylorus.core.errors import InputError
 from pylorus.core.result import Exclusion
 from pylorus.learn.cases import Cases, Target
-from pylorus.learn.method import Fit, Model
+from pylorus.learn.folds import inner_folds
+from pylorus.learn.method import Fit, Model, cross_fit
+from pylorus.learn.outcome import Outcome
 from pylorus.learn.targets import Request
 from pylorus.learn.tiles.choosing import AnnotatedTiles, AnyTiles
 from pylorus.learn.tiles.classifier import TileClassifier
@@ -101,15 +104,31 @@ class Tiles(Method[TileSettings]):
         return links.merge(self._sampled[["input", "tile"]], on="input")
 
     def fit(self, cases: Cases) -> Fit:
-        stain = self.trainer.stain(cases.reference_rows())
-        fitted = self.trainer.fit(self.tiles_of(cases), cases.target.classes, stain)
+        """Where labels describe the tiles themselves, the classifier is calibrated, and so its maps."""
+        trainer, classes, tiles = self.trainer, cases.target.classes, self.tiles_of(cases)
+        stain, case = trainer.stain(cases.reference_rows()), tiles["case"].to_numpy()
+        classifier = trainer.fit(tiles, classes, stain)
         labelled = (
             ANNOTATED if "tile" in cases.table else input_files(cases.rows, self.inputs)[0][0]
         )
-        inner = np.full((len(cases), len(cases.target.classes)), np.nan)
-        if (held := cases.table["patient"].isin(fitted.held_out).to_numpy()).any():
-            inner[held] = TilesModel(fitted.inner, labelled, self).predict(cases.subset(held))
-        return Fit(TilesModel(fitted.classifier, labelled, self), inner)
+        inner = inner_folds(cases, self.setup.seed)
+        logits = cross_fit(
+            cases.labels[case],
+            [fold[case] for fold in inner],
+            lambda held: trainer.fit(tiles[~held], classes, stain).logits(self.source, tiles[held]),
+        )
+        scored = np.isfinite(logits).all(axis=1)
+        calibrate = labelled != "slide" and len(set(cases.labels[case[scored]])) == len(classes)
+        if calibrate:
+            outcome, folds = (
+                Outcome.of(cases).subset(case[scored]),
+                [f[case[scored]] for f in inner],
+            )
+            slope, offsets = outcome.calibrate(logits[scored], folds)
+            classifier, logits = classifier.calibrated(slope, offsets), slope * logits + offsets
+        means = pd.DataFrame(softmax(logits, axis=1)).groupby(case).mean().to_numpy()
+        single = len(tiles) == len(cases)
+        return Fit(TilesModel(classifier, labelled, self), means, inner, calibrate and single)
 
     def load(self, folder: Path, target: Target, state: dict[str, Any]) -> Model:
         classifier = TileClassifier.load(folder, state, self.setup.options)

@@ -82,10 +82,20 @@ def model_findings(method: str, model: LesionModel, cases: Cases) -> Findings:
         table = pd.DataFrame({"Evidence": names, "Share": [f"{share:.0%}" for share in shares]})
         blocks.append(Table(table, "How far each kind of evidence moves the final model's score."))
     if part and part.selection.model == "lasso":
-        table = _coefficients(model, part)
+        table = coefficients(model, cases)
         numbers["coefficients"] = table.to_dict("records")
-        caption = "LASSO coefficients of the final model: log-odds per standard deviation."
-        blocks.append(Table(table, caption, most=200) if len(table) else Text("LASSO kept none."))
+        caption = (
+            "The final model's coefficients, per standard deviation. Multiply each by (value − mean) "
+            "/ SD, and add the products to the intercept. "
+        )
+        caption += (
+            "The sum is the log-odds."
+            if len(model.target.classes) == 2
+            else "A class's probability is in proportion to the exponential of its sum."
+        )
+        if not part.head.weights.any():
+            blocks.append(Text("LASSO kept no radiomics feature."))
+        blocks.append(Table(table, caption, most=len(table)))
         blocks += _nomograms(method, model, part, cases)
     if not blocks:
         return Findings()
@@ -95,14 +105,47 @@ def model_findings(method: str, model: LesionModel, cases: Cases) -> Findings:
     )
 
 
-def _coefficients(model: LesionModel, part: RadiomicsPart) -> pd.DataFrame:
-    head, classes = part.head, model.target.classes
-    strength = np.abs(head.weights).max(axis=1)
-    rows = np.argsort(-strength)[: np.count_nonzero(strength)]
-    names = np.array(part.selection.names)[rows]
-    table = {"Feature": names, "Mean": head.centre[rows], "SD": 1 / head.scale[rows]}
-    shown = range(len(classes) == 2, len(classes))
-    return pd.DataFrame(table | {f"For {classes[k]}": head.weights[rows, k] for k in shown})
+def coefficients(model: LesionModel, cases: Cases) -> pd.DataFrame:
+    """Every term of the whole model, strongest first, after its intercept."""
+    classes = model.target.classes
+    pulls = model.stack.contributions(model.part_scores(cases))
+    log_odds = pulls.sum(axis=0) + model.stack.offsets
+    columns = []
+    for each, pull, weight in zip(model.parts, pulls, model.stack.slopes, strict=True):
+        if isinstance(each, RadiomicsPart | CovariatePart):
+            columns += _linear_columns(each, cases, weight)
+        else:
+            own = np.eye(len(classes))
+            columns += [
+                (f"{each.name} score for {name}", own[k], pull[:, k])
+                for k, name in enumerate(classes)
+            ]
+    # Of two classes, only the difference between their log-odds matters.
+    contrast = np.array([[-1], [1]]) if len(classes) == 2 else np.eye(len(classes))
+    terms = [
+        (name, x.mean(), x.std(), *(slopes @ contrast * x.std())) for name, slopes, x in columns
+    ]
+    terms = [term for term in terms if np.abs(term[3:]).max() > 0]
+    terms.sort(key=lambda term: -np.abs(term[3:]).max())
+    intercept = ("Intercept", np.nan, np.nan, *(log_odds.mean(axis=0) @ contrast))
+    titles = [f"For {name}" for name in classes[len(classes) == 2 :]]
+    return pd.DataFrame([intercept, *terms], columns=["Feature", "Mean", "SD", *titles])
+
+
+def _linear_columns(
+    part: RadiomicsPart | CovariatePart, cases: Cases, weight: float
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Each column's name, its slope for each class, and its values, in the table's own units."""
+    values, slopes = part.values(cases), weight * part.head.weights * part.head.scale[:, None]
+    if isinstance(part, RadiomicsPart):
+        values = np.where(np.isfinite(values), values, part.head.centre)
+        yield from zip(part.selection.names, slopes, values.T, strict=True)
+        return
+    for name, slope, column in zip(part.encoder.names, slopes, values.T, strict=True):
+        if number := part.encoder.numeric.get(name):
+            yield name, slope / number.scale, column * number.scale + number.mean
+        else:
+            yield name, slope, column
 
 
 def _nomograms(
@@ -138,7 +181,8 @@ def nomogram_terms(
             if each is part:
                 slopes = slopes * weight
             elif isinstance(each, CovariatePart):
-                others += _covariate_columns(each, cases, weight)
+                own = _linear_columns(each, cases, weight)
+                others += [(name, np.diff(by_class)[0], x) for name, by_class, x in own]
             else:
                 others.append((f"{each.name} score", 1, pull))
     columns = [*zip(part.selection.names, slopes, values.T, strict=True), *others]
@@ -153,15 +197,3 @@ def nomogram_terms(
         for name, slope, x in columns
     ]
     return terms, float(intercept)
-
-
-def _covariate_columns(
-    part: CovariatePart, cases: Cases, weight: float
-) -> Iterator[tuple[str, float, np.ndarray]]:
-    """In the table's own units."""
-    slopes = weight * np.diff(part.head.weights)[:, 0] * part.head.scale
-    for name, slope, values in zip(part.encoder.names, slopes, part.values(cases).T, strict=True):
-        if number := part.encoder.numeric.get(name):
-            yield name, slope / number.scale, values * number.scale + number.mean
-        else:
-            yield name, slope, values

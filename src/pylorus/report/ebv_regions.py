@@ -123,7 +123,7 @@ def _level_plot(tiles: pd.DataFrame, truth: pd.Series, classes: Sequence[str], u
                 classes,
             )
             axes.set(title=region.capitalize(), xlabel="Tile infiltration", ylim=(-0.03, 1.03))
-        figure.axes[0].set_ylabel("Mean tile probability of EBV")
+        figure.axes[0].set_ylabel("Mean EBV score of tiles")
         _legend(figure.axes[0], classes)
     low, high = (wording.number(cut, ",.0f" if cut >= 10 else ".2f") for cut in cuts)
     caption = (

@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 
 
 def survival_groups(
-    follow_up: pd.DataFrame, high: np.ndarray, title: str, time_name: str, cut: str
+    follow_up: pd.DataFrame,
+    high: np.ndarray,
+    title: str,
+    time_name: str,
+    cut: str,
+    stratum: np.ndarray | None = None,
+    inflation: float = 1,
 ) -> tuple[list[Block], dict[str, Any]]:
     """`follow_up` has time and event for each patient; `cut` says how the groups were made."""
     if high.all() or not high.any():
@@ -27,7 +33,7 @@ def survival_groups(
     time, event = follow_up["time"].to_numpy(float), follow_up["event"].to_numpy(bool)
     sides = {"low": ~high, "high": high}
     curves = {name: kaplan_meier(time[side], event[side]) for name, side in sides.items()}
-    test = log_rank(time, event, high)
+    test = log_rank(time, event, high, stratum, inflation)
     figure, ticks = _figure(curves, title, time_name, test.p)
     groups = {
         name: {
@@ -48,7 +54,7 @@ def survival_groups(
         )
         for (name, group), expected in zip(groups.items(), test.expected, strict=True)
     ]
-    columns = ["Group", "Patients", "Events", "Expected if alike", f"Median {time_name}"]
+    columns = ["Group", "Patients", "Events", "Expected events", f"Median {time_name}"]
     blocks: list[Block] = [
         Plot(
             f"kaplan-meier-{title}", figure, f"{cut} Bands are 95% intervals; ticks mark censoring."
@@ -82,7 +88,7 @@ def _figure(
                 curve.time[left], curve.survival[left], "|", color=colour(index), ms=4, mew=0.6
             )
         axes.set(xlim=(-0.03 * end, 1.03 * end), ylim=(0, 1.03), title=short(title, 70))
-        axes.set(xlabel=short(time_name, 70), ylabel="Share without the event")
+        axes.set(xlabel=short(time_name, 70), ylabel="Survival probability")
         axes.text(
             0.99, 0.97, f"Log-rank {p_phrase(p)}", ha="right", va="top", transform=axes.transAxes
         )

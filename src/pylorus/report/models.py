@@ -7,6 +7,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from pylorus.stats.strata import Strata, combined, site_codes
+
 _FIXED_IN_TRAINING = (
     "Thresholds were fixed on inner out-of-fold scores of the training patients, "
     "so no patient counted here helped to choose the threshold applied to them."
@@ -43,6 +45,23 @@ def by_model(predictions: pd.DataFrame) -> dict[str, np.ndarray]:
         name = name + " / " + predictions["stain"].fillna("none").astype(str)
     code, names = pd.factorize(name)
     return {name: np.flatnonzero(code == index) for index, name in enumerate(names)}
+
+
+def strata_of(rows: pd.DataFrame, outcome: np.ndarray) -> Strata:
+    """Of one design's rows. `cohort` parts tables that were scored apart, as `fold` does."""
+    given = rows.reindex(columns=["repeat", "fold", "cohort", "site"])
+    fold = combined(given["fold"], given["cohort"])
+    patient = pd.factorize(rows["patient"])[0]
+    return Strata.choose(
+        outcome, patient, combined(given["repeat"]), fold, site_codes(given["site"])
+    )
+
+
+def instability_of(rows: pd.DataFrame) -> float | None:
+    """None for one fixed model. For folds, the column `instability`, or else the most there can be."""
+    if "fold" not in rows or rows["fold"].nunique() < 2:
+        return None
+    return float(rows.reindex(columns=["instability"])["instability"].astype(float).fillna(1).max())
 
 
 def pairs_to_compare(models: int) -> list[tuple[int, int]]:

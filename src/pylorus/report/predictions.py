@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pylorus.core.errors import listing
 from pylorus.report.page import Block, Findings, Image, Section, Table, Text
+from pylorus.report.unusual import with_unusual
 from pylorus.report.wording import count, number
 
 if TYPE_CHECKING:
     from pylorus.learn.cases import Target
     from pylorus.learn.decision import Decision
 
+SEEN = "seen_in_training"
 _MOST_MAPS = 24
 _MOST_ROWS = 200
 
@@ -33,35 +34,43 @@ def prediction_findings(
         summary += f" ({', '.join(f'{n:,} {call}' for call, n in calls.value_counts().items())})"
     summary += "."
     blocks: list[Block] = []
-    shown = table.drop(columns=["target", "method", "stain"])
+    shown = table.drop(columns=["target", "method", "stain"]).dropna(axis=1, how="all")
+    kind = "probability" if decision.calibrated else "score"
+    if target.kind == "classes" and "predicted" in table and not decision.calibrated:
+        summary += (
+            " This model's scores were not calibrated for its cohort's case mix, so they are not "
+            "probabilities. Training it again would make them so."
+        )
+    if "unusual" not in table:
+        summary += " This model cannot tell whether an input is unlike its training data."
+    if SEEN in table and (seen := table[SEEN].eq(True).sum()):
+        summary += (
+            f" It was trained on {seen:,} of these, whose results say nothing of its accuracy."
+        )
     if (table["id"] == table["patient"]).all():
         shown = shown.drop(columns="patient")
     if "ruled_out" in table:
         negative, positive = target.classes
-        shown = shown.drop(columns=f"prob_{negative}")
-        shown = shown.sort_values(f"prob_{positive}", ascending=False)
+        shown = shown.drop(columns=f"prob_{negative}", errors="ignore")
+        shown = shown.loc[table.sort_values(f"prob_{positive}", ascending=False).index]
         blocks.append(
             Text(
-                f"A case is called {positive} from a probability of {number(decision.youden, '.3g')}, "
+                f"A case is called {positive} from a {kind} of {number(decision.youden, '.3g')}, "
                 f"and is ruled out below {number(min(decision.rule_out, decision.youden), '.3g')}. "
                 "Both were fixed on the training patients; the training report shows how they did."
             )
         )
-    if "unusual" in table and len(unusual := table["id"][table["unusual"].eq(True)]):
-        warning = f"Unlike the training data, so not to be trusted: {listing(unusual)}."
-        blocks.append(Text(f"{warning} Check their tissue, stain and scanner.", "warning"))
-        summary += f" {warning}"
     if "sampling_error" in table:
         sampling = _sampling(table)
         blocks.append(Text(sampling))
         summary += f" {sampling}"
     shown = shown.map(lambda cell: ("yes" if cell else "no") if isinstance(cell, bool) else cell)
-    shown.columns = [column.replace("prob_", "P: ").replace("_", " ") for column in shown]
+    shown.columns = [column.replace("prob_", f"{kind}: ").replace("_", " ") for column in shown]
     blocks.append(Table(shown, "All of them are in predictions.csv.", _MOST_ROWS))
     blocks += [Image(path, id_) for id_, path in list(pictures.items())[:_MOST_MAPS]]
     if len(pictures) > _MOST_MAPS:
         blocks.append(Text("The other maps are in each input's folder.", "note"))
-    return Findings([Section(name, blocks)], summary=summary)
+    return with_unusual(Findings([Section(name, blocks)], summary=summary), table, "patient")
 
 
 def _sampling(table: pd.DataFrame) -> str:
@@ -69,7 +78,9 @@ def _sampling(table: pd.DataFrame) -> str:
     if read == total:
         return f"All {total:,} tiles were read."
     return (
-        f"{read:,} of {total:,} tiles were read, for a sampling error of at most "
-        f"{table['sampling_error'].max():.3f}. A focus under {table['could_miss_share'].max():.1%} "
-        f"of a patient's tissue ({table['could_miss_mm2'].max():.2g} mm²) could have been missed."
+        f"{read:,} of {total:,} tiles were read. A focus under "
+        f"{table['could_miss_share'].max():.1%} of a patient's tissue "
+        f"({table['could_miss_mm2'].max():.2g} mm²) could have been missed, and could change the "
+        "answer by any amount, so nobody is ruled out from a sample. Short of that, the sampling "
+        f"error is up to {table['sampling_error'].max():.3f} (95% confidence)."
     )

@@ -1,17 +1,27 @@
 """The report on held-out risk scores for a time-to-event target."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pylorus.report.kaplan_meier import survival_groups
-from pylorus.report.models import Design, by_design, by_model, pairs_to_compare
+from pylorus.report.models import (
+    Design,
+    by_design,
+    by_model,
+    instability_of,
+    pairs_to_compare,
+    strata_of,
+)
 from pylorus.report.page import Block, Cards, Findings, Section, Table, Text
+from pylorus.report.sites import SIGNIFICANT, conclusion, groupings, who_was_compared
 from pylorus.report.wording import count, interval, number, p_phrase, p_value, span
-from pylorus.stats.auc import paired_difference
+from pylorus.stats.concordance import NOISE_INFLATION, Concordance, paired_difference
 from pylorus.stats.multiple import adjusted
-from pylorus.stats.survival import Concordance, concordance
+from pylorus.stats.strata import Strata, combined, survival_outcome
+from pylorus.stats.survival import concordance, log_rank
 
 _FEW_EVENTS = 10
 
@@ -20,7 +30,7 @@ def survival_findings(predictions: pd.DataFrame) -> Findings:
     """Findings whose numbers lie under metrics["targets"][target]["cross_validation" or "test"].
 
     `predictions` has id, patient, target, method, fold, time, event, risk and risk_group ("low" or
-    "high", cut on training data), and may have stain and repeat.
+    "high", cut on training data), and may have stain, repeat, site, scanner and instability.
     """
     target = str(predictions["target"].iloc[0])
     predictions = predictions.assign(repeat=predictions.get("repeat", 0))
@@ -33,44 +43,78 @@ def survival_findings(predictions: pd.DataFrame) -> Findings:
 
 
 def _findings(rows: pd.DataFrame, target: str, design: Design, heading: str) -> Findings:
+    event, patient = rows["event"].to_numpy(bool), pd.factorize(rows["patient"])[0]
+    strata = strata_of(rows, survival_outcome(event, patient))
+    rows = rows.assign(stratum=strata.stratum, unit=strata.unit, person=patient)
     models = {name: rows.iloc[own] for name, own in by_model(rows).items()}
     numbers: dict[str, Any] = {}
     curves = []
     for name, own in models.items():
-        cut = "Risk was cut on training patients only."
-        if own["repeat"].nunique() > 1:
-            cut += " The groups are those of the first repeat."
-        if own["id"].nunique() > own["patient"].nunique():
-            cut += " A patient with several cases takes the highest risk."
-        first = own[own["repeat"] == own["repeat"].iloc[0]]
-        once = first.sort_values("risk", ascending=False).drop_duplicates("patient")
-        high = (once["risk_group"] == "high").to_numpy()
-        blocks, groups = survival_groups(once, high, f"{heading}: {name}", target, cut)
+        blocks, numbers[name] = _risk_groups(own, strata, f"{heading}: {name}", target)
         curves += blocks
-        numbers[name] = groups | {
-            "patients": len(once),
-            "events": int(once["event"].astype(bool).sum()),
-            "concordance": _concordance(own, ["repeat"]).estimate,
-            "concordance_within_folds": _concordance(own, ["repeat", "fold"]).estimate,
-        }
+        instability = instability_of(own)
+        index = _concordance(own).interval(instability)
+        across_sites = _concordance(own.assign(stratum=combined(own["repeat"], own["fold"])))
+        numbers[name] |= {
+            "concordance": index,
+            "concordance_within_folds": across_sites.interval(instability),
+            "better_than_chance": bool(index.low > 0.5),
+            "compared_within": strata.within,
+        } | ({} if instability is None else {"instability": instability})
     comparisons = _compare(models)
     name, lead = next(iter(numbers.items()))
-    sections = [
-        Section(f"{heading}: result", [*_headline(lead), *_tables(numbers, comparisons)]),
-        Section(f"{heading}: risk groups", curves),
-    ]
-    metrics = {design.key: {"models": numbers, "comparisons": comparisons}}
-    return Findings(sections, {"targets": {target: metrics}}, _verdict(name, lead, target, design))
+    groups = {kind: _by_group(models[name], group) for kind, group, _ in groupings(models[name])}
+    linked = {kind: (own["association_p"], own["within"]) for kind, own in groups.items()}
+    on_sites = conclusion("Survival", "concordance", strata, lead["better_than_chance"], linked)
+    result = [*_headline(lead), *_tables(numbers, comparisons, strata)]
+    sections = [Section(f"{heading}: result", result), Section(f"{heading}: risk groups", curves)]
+    metrics = {design.key: {"models": numbers, "comparisons": comparisons, "groups": groups}}
+    summary = f"{_verdict(name, lead, target, design)} {on_sites}".strip()
+    return Findings(sections, {"targets": {target: metrics}}, summary)
 
 
-def _concordance(rows: pd.DataFrame, within: list[str]) -> Concordance:
-    return concordance(
-        rows["time"].to_numpy(float),
-        rows["event"].to_numpy(bool),
-        rows["risk"].to_numpy(float),
-        pd.factorize(rows["patient"])[0],
-        list(rows.groupby(within).indices.values()),
-    )
+def _once(rows: pd.DataFrame) -> np.ndarray:
+    """The row of each patient's highest risk in the first repeat."""
+    ordered = rows.assign(row=np.arange(len(rows)))[rows["repeat"] == rows["repeat"].iloc[0]]
+    return ordered.sort_values("risk", ascending=False).drop_duplicates("patient")["row"].to_numpy()
+
+
+def _risk_groups(
+    rows: pd.DataFrame, strata: Strata, title: str, target: str
+) -> tuple[list[Block], dict[str, Any]]:
+    """One model's groups are its own. Those of several folds would differ in their folds' mix."""
+    once = rows.iloc[_once(rows)]
+    stratum, inflation = once["stratum"].to_numpy(), 1.0
+    high, cut = (once["risk_group"] == "high").to_numpy(), "Risk was cut on training patients only."
+    if strata.within in ("folds", "sites"):
+        high = replace(strata, stratum=stratum).ranks(once["risk"].to_numpy(float)) > 0.5
+        place = "site and fold" if strata.within == "sites" else "fold"
+        cut = f"Risk was cut at the median of each {place}, and the test is stratified likewise."
+        inflation = NOISE_INFLATION
+    if rows["repeat"].nunique() > 1:
+        cut += " The groups are those of the first repeat."
+    if rows["id"].nunique() > rows["patient"].nunique():
+        cut += " A patient with several cases takes the highest risk."
+    blocks, groups = survival_groups(once, high, title, target, cut, stratum, inflation)
+    return blocks, groups | {"patients": len(once), "events": int(once["event"].astype(bool).sum())}
+
+
+def _concordance(rows: pd.DataFrame) -> Concordance:
+    time, risk = (rows[name].to_numpy(float) for name in ("time", "risk"))
+    unit, stratum = (rows[name].to_numpy() for name in ("unit", "stratum"))
+    return concordance(time, rows["event"].to_numpy(bool), risk, unit, stratum)
+
+
+def _by_group(rows: pd.DataFrame, group: np.ndarray) -> dict[str, Any]:
+    once = rows.iloc[first := _once(rows)]
+    test = log_rank(once["time"].to_numpy(float), once["event"].to_numpy(bool), group[first])
+    within = rows.assign(stratum=combined(rows["stratum"], group), unit=rows["person"])
+    return {
+        "count": int(group.max()) + 1,
+        "association_p": test.p,
+        "predicts_survival": bool(test.p < SIGNIFICANT),
+        "within": _concordance(within).interval(instability_of(rows)),
+    }
 
 
 def _compare(models: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
@@ -79,11 +123,9 @@ def _compare(models: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
         theirs = models[names[right]][["id", "repeat", "risk"]]
         both = models[names[left]].merge(theirs, on=["id", "repeat"], suffixes=("", "_second"))
         if len(both):
-            first = _concordance(both, ["repeat"])
-            second = _concordance(both.assign(risk=both["risk_second"]), ["repeat"])
-            gap, p = paired_difference(
-                first.value - second.value, first.influence - second.influence
-            )
+            second = _concordance(both.assign(risk=both["risk_second"]))
+            inflation = 1 if instability_of(both) is None else NOISE_INFLATION
+            gap, p = paired_difference(_concordance(both), second, inflation)
             rows.append({"first": names[left], "second": names[right], "difference": gap, "p": p})
     holm = adjusted(np.array([row["p"] for row in rows]), "holm")
     return [row | {"p_holm": float(p)} for row, p in zip(rows, holm, strict=True)]
@@ -92,7 +134,7 @@ def _compare(models: dict[str, pd.DataFrame]) -> list[dict[str, Any]]:
 def _verdict(name: str, numbers: dict[str, Any], target: str, design: Design) -> str:
     index = numbers["concordance"]
     counted = f"{count(numbers['patients'], 'patient')} with {count(numbers['events'], 'event')}"
-    judgement = "better than chance" if index.low > 0.5 else "no better than chance"
+    judgement = "better than chance" if numbers["better_than_chance"] else "no better than chance"
     text = (
         f"{design.phrase.format(counted)}, {name} predicts {target} {judgement}: "
         f"concordance {interval(index, prefix='95% interval ')}."
@@ -116,15 +158,18 @@ def _headline(numbers: dict[str, Any]) -> list[Block]:
     return [Cards(cards), Text(warning, "warning")]
 
 
-def _tables(numbers: dict[str, Any], comparisons: list[dict[str, Any]]) -> list[Block]:
-    keys = ("patients", "events", "concordance", "concordance_within_folds")
-    rows = [(name, *(own[key] for key in keys)) for name, own in numbers.items()]
+def _tables(
+    numbers: dict[str, Any], comparisons: list[dict[str, Any]], strata: Strata
+) -> list[Block]:
+    shown = {"patients": "Patients", "events": "Events", "concordance": "Concordance"}
+    if strata.within == "sites":
+        shown["concordance_within_folds"] = "Across sites"
+    rows = [(name, *(own[key] for key in shown)) for name, own in numbers.items()]
     caption = (
         "Harrell's concordance is the chance that, of two patients, the one given the higher risk "
-        "has the event first: 0.5 is guessing. Within folds, only risks from one fitted model are "
-        "compared. Repeats are averaged; intervals come from the jackknife by patient."
+        f"has the event first: 0.5 is guessing. {who_was_compared(strata.within)}"
     )
-    columns = ["Model", "Patients", "Events", "Concordance", "Within folds"]
+    columns = ["Model", *shown.values()]
     tables: list[Block] = [Table(pd.DataFrame(rows, columns=columns), caption)]
     if comparisons:
         pairs = [

@@ -1,100 +1,81 @@
-"""Areas under the ROC and precision-recall curves, with intervals that respect patients."""
+"""The ROC and precision-recall curves and their areas, with intervals that respect patients."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from math import erfc, isnan, nan, sqrt
+from math import isnan, nan, sqrt
 
 import numpy as np
 
-from pylorus.stats.bootstrap import SAMPLES, Bootstrap, ratio
-from pylorus.stats.estimate import Estimate, normal_interval, percentile_interval
+from pylorus.stats.bootstrap import Bootstrap, ratio
+from pylorus.stats.concordance import Concordance, effective_count
+from pylorus.stats.estimate import Estimate
+from pylorus.stats.strata import stratum_rows
 
 # Resamples rank cases against at most this many of the positives' scores. The estimate itself is
 # always exact, and the resamples are shifted by what the coarser ranking loses.
 _MOST_CUTS = 128
-
-
-@dataclass(frozen=True)
-class Auc:
-    value: float
-    influence: np.ndarray  # each patient's share of the error; the squares sum to the variance
-    samples: np.ndarray
-
-    @property
-    def variance(self) -> float:
-        return float(self.influence @ self.influence)
-
-    @property
-    def bootstrap(self) -> Estimate:
-        return percentile_interval(self.value, self.samples)
-
-    @property
-    def delong(self) -> Estimate:
-        return normal_interval(self.value, self.variance, 0, 1)
+_ROC_STEPS = 1000
 
 
 def auc(
-    positive: np.ndarray,
-    score: np.ndarray,
-    patient: np.ndarray,
-    bootstrap: Bootstrap,
-    stratum: np.ndarray | None = None,
-) -> Auc:
+    positive: np.ndarray, score: np.ndarray, unit: np.ndarray, stratum: np.ndarray | None = None
+) -> Concordance:
     """The share of positive-negative pairs in the right order, pairing only within a stratum.
 
-    With repeats as strata this is their mean AUC; with sites, the AUC that owes nothing to site.
-    The variance is DeLong's, summed by patient as Obuchowski (1997) does for clustered cases.
+    Strata are averaged with van Elteren's weights, so that each counts by its information. The
+    variance is DeLong's, summed by `unit` (the patient) as Obuchowski (1997) does for clusters.
     """
     right, pairs = np.zeros((2, len(score)))
-    sampled_right, sampled_pairs = np.zeros((2, SAMPLES))
-    coarse_right = 0.0
+    chance, counted = 0.0, np.zeros(unit.max(initial=0) + 1)
     for rows in _strata(positive, stratum):
         is_positive = positive[rows]
         rank, positives, negatives = _ranked(is_positive, score[rows])
-        above = positives.sum() - _below(positives)
-        right[rows] = np.where(is_positive, _below(negatives)[rank], above[rank])
-        pairs[rows] = np.where(is_positive, negatives.sum(), positives.sum())
-        positives, negatives = _resampled(is_positive, rank, patient[rows], bootstrap)
-        ordered = (positives * _below(negatives)).sum(axis=0)
-        coarse_right += ordered[0]
-        sampled_right += ordered[1:]
-        sampled_pairs += (positives.sum(axis=0) * negatives.sum(axis=0))[1:]
+        above, weight = positives.sum() - _below(positives), 1 / (len(rows) + 1)
+        right[rows] = weight * np.where(is_positive, _below(negatives)[rank], above[rank])
+        pairs[rows] = weight * np.where(is_positive, negatives.sum(), positives.sum())
+        m, n = (effective_count(unit[rows][side]) for side in (is_positive, ~is_positive))
+        chance += (weight * positives.sum() * negatives.sum()) ** 2 * (m + n + 1) / (12 * m * n)
+        counted[np.unique(unit[rows])] += 1
 
     total = pairs[positive].sum()
     value = float(right[positive].sum() / total) if total else nan
-    sizes = [len(np.unique(patient[side & (pairs > 0)])) for side in (positive, ~positive)]
+    sizes = [len(np.unique(unit[side & (pairs > 0)])) for side in (positive, ~positive)]
     if min(sizes) < 2:  # One patient says nothing of how patients vary.
-        return Auc(value, np.full(bootstrap.patients, nan), np.full(SAMPLES, nan))
+        return Concordance(value, np.full(len(counted), nan), nan, min(sizes))
     unbiased = np.where(positive, *(sqrt(size / (size - 1)) for size in sizes))
-    influence = np.bincount(patient, unbiased * (right - value * pairs) / total, bootstrap.patients)
-    samples = ratio(sampled_right, sampled_pairs) + value - coarse_right / total
-    return Auc(value, influence, samples.clip(0, 1))
+    influence = np.bincount(unit, unbiased * (right - value * pairs) / total)
+    repeats = counted[counted > 0].mean()  # which bring no new patients
+    return Concordance(min(value, 1), influence, repeats * chance / total**2, min(sizes))
 
 
-def mean_auc(aucs: Sequence[Auc], weights: Sequence[float] | np.ndarray | None = None) -> Auc:
+def mean_auc(
+    aucs: Sequence[Concordance], weights: Sequence[float] | np.ndarray | None = None
+) -> Concordance:
     """The macro or weighted average. Classes that have no AUC are passed over."""
     kept = [index for index, item in enumerate(aucs) if not isnan(item.value)]
-    if not kept:
-        return aucs[0]
+    if len(kept) < 2:
+        return aucs[kept[0] if kept else 0]
     share = np.ones(len(kept)) if weights is None else np.asarray(weights, float)[kept]
     share /= share.sum()
-    return Auc(
-        float(share @ [aucs[index].value for index in kept]),
+    free = len(kept) / (len(kept) - 1)  # The last class's score follows from the others'.
+    return Concordance(
+        min(float(share @ [aucs[index].value for index in kept]), 1),
         share @ [aucs[index].influence for index in kept],
-        share @ [aucs[index].samples for index in kept],
+        free * float(share**2 @ [aucs[index].chance_variance for index in kept]),
+        float(share @ [aucs[index].informative for index in kept]),
     )
 
 
-def paired_delong(first: Auc, second: Auc) -> tuple[Estimate, float]:
-    """The difference between two AUCs of the same cases, and its two-sided p."""
-    return paired_difference(first.value - second.value, first.influence - second.influence)
-
-
-def paired_difference(difference: float, influence: np.ndarray) -> tuple[Estimate, float]:
-    variance = float(influence @ influence)
-    if variance < 1e-24:
-        return Estimate(difference), 1.0 if abs(difference) < 1e-12 else nan
-    return normal_interval(difference, variance), erfc(abs(difference) / sqrt(2 * variance))
+def roc_curve(
+    positive: np.ndarray, score: np.ndarray, stratum: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """False and true positive rates: the mean of the strata's curves, whose area is `auc`."""
+    rates = np.linspace(0, 1, _ROC_STEPS + 1)
+    curves, weights = [], []
+    for rows in _strata(positive, stratum):
+        true, false = called_positive(positive[rows], score[rows])
+        curves.append(np.interp(rates, np.r_[0, false / false[-1]], np.r_[0, true / true[-1]]))
+        weights.append(true[-1] * false[-1] / (len(rows) + 1))
+    return np.r_[0, rates], np.r_[0, np.average(curves, axis=0, weights=weights)]
 
 
 def average_precision(
@@ -114,7 +95,8 @@ def average_precision(
         samples.append(coarse[1:] + exact - coarse[0])
     if not values:
         return Estimate()
-    return percentile_interval(float(np.mean(values)), np.mean(samples, axis=0).clip(0, 1))
+    found = len(np.unique(patient[positive]))
+    return bootstrap.interval(float(np.mean(values)), np.mean(samples, axis=0), found)
 
 
 def called_positive(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -126,9 +108,7 @@ def called_positive(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray
 
 def _strata(positive: np.ndarray, stratum: np.ndarray | None) -> Iterator[np.ndarray]:
     """The rows of each stratum that has both classes."""
-    stratum = np.zeros(len(positive), int) if stratum is None else stratum
-    order = np.argsort(stratum, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
+    for rows in stratum_rows(stratum, len(positive)):
         if 0 < positive[rows].sum() < len(rows):
             yield rows
 

@@ -1,7 +1,12 @@
 """Resampling whole patients, so that a patient's tiles, lesions and repeats move together."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 from scipy import sparse
+
+from pylorus.stats.estimate import Estimate, wilson_interval
 
 SAMPLES = 2000
 _MOST_UNITS = 5000
@@ -16,6 +21,8 @@ class Bootstrap:
     def __init__(self, patients: int, seed: int = 0) -> None:
         generator = np.random.default_rng(seed)
         self.patients = patients
+        #: The factor on every variance, for what resampling one model's scores cannot show.
+        self.inflation = 1.0
         # Random bundles of independent patients are independent too, and keep memory bounded.
         units = min(patients, _MOST_UNITS)
         self._unit = generator.permutation(patients) % units
@@ -24,6 +31,26 @@ class Bootstrap:
             self._weights[:, sample] = np.bincount(
                 generator.integers(units, size=units), None, units
             )
+
+    def inflated(self, inflation: float) -> Self:
+        other = copy(self)
+        other.inflation = inflation
+        return other
+
+    def interval(
+        self, value: float, samples: np.ndarray, patients: float, limits: tuple[int, int] = (0, 1)
+    ) -> Estimate:
+        """The percentile interval. Samples in which the statistic is undefined are dropped.
+
+        Where they all agree, as when no call was wrong, it is Wilson's for so many `patients`.
+        """
+        if not len(defined := samples[np.isfinite(samples)]) or np.isnan(value):
+            return Estimate(float(value))
+        ends = np.quantile(defined, [0.025, 0.975])
+        if np.ptp(ends) < 1e-12 and 0 <= value <= 1:
+            return wilson_interval(value, patients / self.inflation)
+        low, high = np.clip(value + np.sqrt(self.inflation) * (ends - value), *limits)
+        return Estimate(float(value), float(low), float(high))
 
     def counts(
         self, patient: np.ndarray, cell: np.ndarray, cells: int, amount: np.ndarray | None = None

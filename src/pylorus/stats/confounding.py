@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pylorus.stats.auc import Auc, auc, mean_auc
-from pylorus.stats.bootstrap import Bootstrap
+from pylorus.stats.auc import auc, mean_auc
+from pylorus.stats.concordance import Concordance
 from pylorus.stats.dealing import deal_patients
 
 _FOLDS = 5
@@ -19,9 +19,8 @@ def group_alone_auc(
     classes: int,
     group: np.ndarray,
     patient: np.ndarray,
-    bootstrap: Bootstrap,
     seed: int = 0,
-) -> Auc:
+) -> Concordance:
     """Score each case by its group's label rates among other folds' patients.
 
     Rates from the same patients would make any cohort of many small sites look confounded.
@@ -41,4 +40,4 @@ def group_alone_auc(
     rate, stratum = np.concatenate(rates), np.concatenate(strata)
     truth, patient = np.tile(truth, shuffles), np.tile(patient, shuffles)
     labels = scored_classes(classes)
-    return mean_auc([auc(truth == k, rate[:, k], patient, bootstrap, stratum) for k in labels])
+    return mean_auc([auc(truth == k, rate[:, k], patient, stratum) for k in labels])

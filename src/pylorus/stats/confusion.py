@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtr
 
 from pylorus.stats.bootstrap import Bootstrap, ratio
-from pylorus.stats.estimate import Estimate, percentile_interval, wilson_interval
+from pylorus.stats.estimate import Estimate, wilson_interval
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Confusion:
     predicted: np.ndarray
     patient: np.ndarray
     repeats: int
+    bootstrap: Bootstrap
     counts: np.ndarray  # truth x predicted x resample, where resample 0 is the data themselves
 
     @classmethod
@@ -33,7 +34,7 @@ class Confusion:
         cell, cells = truth * classes + predicted, classes**2
         counts = [np.bincount(cell, None, cells), bootstrap.counts(patient, cell, cells)]
         stacked = np.column_stack(counts).reshape(classes, classes, -1) / repeats
-        return cls(truth, predicted, patient, repeats, stacked)
+        return cls(truth, predicted, patient, repeats, bootstrap, stacked)
 
     @property
     def matrix(self) -> np.ndarray:
@@ -46,7 +47,8 @@ class Confusion:
     def kappa(self) -> Estimate:
         total = self.counts.sum(axis=(0, 1))
         by_chance = (self.counts.sum(axis=0) * self.counts.sum(axis=1)).sum(axis=0)
-        return _resampled(ratio(np.trace(self.counts) * total - by_chance, total**2 - by_chance))
+        kappas = ratio(np.trace(self.counts) * total - by_chance, total**2 - by_chance)
+        return self._resampled(kappas, limits=(-1, 1))
 
     def against_rest(self, label: int) -> dict[str, Estimate]:
         """One class as the positive. Recall is its sensitivity, and precision its PPV."""
@@ -56,7 +58,7 @@ class Confusion:
             "specificity": self._share(~called, ~true),
             "precision": self._share(true, called),
             "npv": self._share(~true, ~called),
-            "f1": _resampled(self._by_class()["f1"][label]),
+            "f1": self._resampled(self._by_class()["f1"][label]),
             "called_negative": self._share(~called, np.ones_like(true)),
         }
 
@@ -65,7 +67,7 @@ class Confusion:
         size = self.counts.sum(axis=1)
         weight = size if weighted else size > 0
         return {
-            name: _resampled(ratio((np.nan_to_num(values) * weight).sum(0), weight.sum(0)))
+            name: self._resampled(ratio((np.nan_to_num(values) * weight).sum(0), weight.sum(0)))
             for name, values in self._by_class().items()
         }
 
@@ -84,11 +86,18 @@ class Confusion:
         share = ratio(self.counts[cells & among].sum(axis=0), cases)
         patients = np.count_nonzero(np.bincount(self.patient[among[self.truth, self.predicted]]))
         if cases[0] > patients + 1e-6 and patients > 1 and 0 < share[0] < 1:
-            return _resampled(share)
-        return wilson_interval(min(share[0], 1.0), min(cases[0], int(patients)))
+            return self._resampled(share)
+        counted = min(cases[0], int(patients)) / self.bootstrap.inflation
+        return wilson_interval(min(share[0], 1.0), counted)
+
+    def _resampled(self, values: np.ndarray, limits: tuple[int, int] = (0, 1)) -> Estimate:
+        rarest = min(len(np.unique(self.patient[self.truth == k])) for k in np.unique(self.truth))
+        return self.bootstrap.interval(values[0], values[1:], rarest, limits)
 
 
-def mcnemar(first_right: np.ndarray, second_right: np.ndarray, patient: np.ndarray) -> float:
+def mcnemar(
+    first_right: np.ndarray, second_right: np.ndarray, patient: np.ndarray, inflation: float = 1
+) -> float:
     """Two-sided p for equal accuracy on the same cases.
 
     Exact with one case per patient. With more, or with repeats, each patient's net gain is the
@@ -98,10 +107,10 @@ def mcnemar(first_right: np.ndarray, second_right: np.ndarray, patient: np.ndarr
     gain = gain[gain != 0]
     if not len(gain):
         return 1.0
-    if np.ptp(np.abs(gain)) == 0:
+    if inflation == 1 and np.ptp(np.abs(gain)) == 0:
         fewer = min((gain > 0).sum(), (gain < 0).sum())
         return min(1.0, 2 * float(bdtr(fewer, len(gain), 0.5)))
-    return erfc(abs(gain.sum()) / sqrt(2 * gain @ gain))
+    return erfc(abs(gain.sum()) / sqrt(2 * inflation * gain @ gain))
 
 
 def at_prevalence(
@@ -119,7 +128,3 @@ def at_prevalence(
         "missed_per_1000": 1000 * most_missed_last,
     }
     return {name: Estimate(*values.tolist()) for name, values in restated.items()}
-
-
-def _resampled(values: np.ndarray) -> Estimate:
-    return percentile_interval(values[0], values[1:])

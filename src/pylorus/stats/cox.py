@@ -9,6 +9,7 @@ from scipy.special import chdtrc
 
 from pylorus.core.errors import InputError, listing
 from pylorus.stats.estimate import Z95, Estimate
+from pylorus.stats.strata import stratum_rows
 from pylorus.stats.survival import concordance, kaplan_meier
 
 _STEPS = 25
@@ -33,29 +34,54 @@ class Cox:
     concordance: Estimate
 
 
-def fit_cox(time: np.ndarray, event: np.ndarray, covariates: pd.DataFrame) -> Cox:
-    """Raises InputError, naming the terms at fault, where the model has no finite answer."""
+def fit_cox(
+    time: np.ndarray,
+    event: np.ndarray,
+    covariates: pd.DataFrame,
+    stratum: np.ndarray | None = None,
+    first_inflation: float = 1,
+) -> Cox:
+    """Each stratum has its own baseline hazard. `first_inflation` scales the first term's variance.
+
+    Raises InputError, naming the terms at fault, where the model has no finite answer.
+    """
     names, values = covariates.columns, covariates.to_numpy(float)
     if event.sum() <= len(names):
         raise InputError(f"{event.sum()} events are too few for {len(names)} terms.")
     if len(constant := names[np.ptp(values, axis=0) == 0]):
         raise InputError(f"{listing(constant)} is the same for every patient in the model.")
     scale = values.std(axis=0)
-    risk_sets = _RiskSets(time, event, (values - values.mean(axis=0)) / scale)
+    risk_sets = _Stratified(time, event, (values - values.mean(axis=0)) / scale, stratum)
     beta = _maximise(risk_sets, names)
     likelihood, residuals, variances = risk_sets.evaluate(beta)
     errors = np.sqrt(np.diag(np.linalg.inv(variances.sum(axis=0)))) / scale
+    errors[0] *= sqrt(first_inflation)
 
     curve = kaplan_meier(time, event)
-    elapsed = 1 - np.r_[1, curve.survival][np.searchsorted(curve.time, np.sort(time[event]))]
+    elapsed = 1 - np.r_[1, curve.survival][np.searchsorted(curve.time, risk_sets.event_times)]
     each_p, global_p = _proportional_hazards(elapsed - elapsed.mean(), residuals, variances)
     terms = {
         str(name): _term(float(coefficient), float(error), float(p))
         for name, coefficient, error, p in zip(names, beta / scale, errors, each_p, strict=True)
     }
     gain = 2 * (likelihood - risk_sets.evaluate(0 * beta)[0])
-    ranking = concordance(time, event, values @ (beta / scale)).estimate
+    ranking = concordance(time, event, values @ (beta / scale), stratum=stratum).delong()
     return Cox(len(time), int(event.sum()), terms, gain, global_p, ranking)
+
+
+class _Stratified:
+    def __init__(
+        self, time: np.ndarray, event: np.ndarray, values: np.ndarray, stratum: np.ndarray | None
+    ) -> None:
+        strata = [rows for rows in stratum_rows(stratum, len(time)) if event[rows].any()]
+        self._each = [_RiskSets(time[rows], event[rows], values[rows]) for rows in strata]
+        self.event_times = np.concatenate([np.sort(time[rows][event[rows]]) for rows in strata])
+
+    def evaluate(self, beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        likelihoods, residuals, variances = zip(
+            *(s.evaluate(beta) for s in self._each), strict=True
+        )
+        return sum(likelihoods), np.concatenate(residuals), np.concatenate(variances)
 
 
 class _RiskSets:
@@ -89,7 +115,7 @@ class _RiskSets:
         return (1 - gone) * onward[self.start] + gone * onward[self.after]
 
 
-def _maximise(risk_sets: _RiskSets, names: pd.Index) -> np.ndarray:
+def _maximise(risk_sets: _Stratified, names: pd.Index) -> np.ndarray:
     beta = step = np.zeros(len(names))
     likelihood, residuals, variances = risk_sets.evaluate(beta)
     for _ in range(_STEPS):

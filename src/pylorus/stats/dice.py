@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pylorus.stats.bootstrap import Bootstrap, ratio
-from pylorus.stats.estimate import Estimate, percentile_interval
+from pylorus.stats.estimate import Estimate
 
 
 def overlap_scores(
@@ -35,5 +35,7 @@ def overlap_scores(
         )
         # One patient resamples only to themselves, which would claim certainty.
         samples = ratio(*sums)[0] if len(names) > 1 else np.empty(0)
-        scores[name] = percentile_interval(float(ratio(top.sum(), bottom.sum())), samples)
+        scores[name] = resamples.interval(
+            float(ratio(top.sum(), bottom.sum())), samples, len(names)
+        )
     return scores

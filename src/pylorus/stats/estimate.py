@@ -25,15 +25,6 @@ def normal_interval(
     return Estimate(float(value), float(low), float(high))
 
 
-def percentile_interval(value: float, samples: np.ndarray) -> Estimate:
-    """From bootstrap samples; those in which the statistic is undefined are dropped."""
-    defined = samples[np.isfinite(samples)]
-    if not len(defined):
-        return Estimate(float(value))
-    low, high = np.quantile(defined, [0.025, 0.975])
-    return Estimate(float(value), float(low), float(high))
-
-
 def wilson_interval(share: float, cases: float) -> Estimate:
     """For a proportion. Unlike the bootstrap, it stays honest when no case was missed."""
     if not cases > 0 or np.isnan(share):

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from pylorus.stats.bootstrap import Bootstrap, ratio
-from pylorus.stats.estimate import Estimate, percentile_interval
+from pylorus.stats.estimate import Estimate
 
 PAIRING_UM = 3.0  # 12 pixels at 40x
 
@@ -74,14 +74,15 @@ def nucleus_scores(patients: np.ndarray, counts: np.ndarray, pq: np.ndarray) -> 
     """
     names, patient = np.unique(patients, return_inverse=True)
     fields = np.arange(len(patient))
-    drawn = Bootstrap(len(names)).counts(patient, fields, len(fields)).T
+    bootstrap = Bootstrap(len(names))
+    drawn = bootstrap.counts(patient, fields, len(fields)).T
     weights = np.vstack([np.ones(len(fields)), drawn])  # first, the data as they are
     totals = np.tensordot(weights, counts, 1)
     classified = np.delete(np.delete(totals, -2, 1), -2, 2)
     mean_pq = ratio(weights @ np.nan_to_num(pq), weights @ np.isfinite(pq))
 
     def estimate(values: np.ndarray) -> Estimate:
-        return percentile_interval(values[0], values[1:])
+        return bootstrap.interval(values[0], values[1:], len(names))
 
     by_class = [estimate(values) for values in class_f1(classified).T]
     return NucleusScores(estimate(detection_f1(totals)), by_class, estimate(mean_pq))

@@ -1,6 +1,5 @@
 """Kaplan-Meier curves, the log-rank test and Harrell's concordance, defined as R's survival has them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
 
@@ -8,7 +7,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from pylorus.stats.bootstrap import ratio
-from pylorus.stats.estimate import Z95, Estimate, normal_interval
+from pylorus.stats.concordance import Concordance, effective_count
+from pylorus.stats.estimate import Z95, Estimate
+from pylorus.stats.strata import stratum_rows
 
 
 @dataclass(frozen=True)
@@ -56,57 +57,73 @@ class LogRank:
     p: float
 
 
-def log_rank(time: np.ndarray, event: np.ndarray, in_second: np.ndarray) -> LogRank:
-    """Between two groups."""
-    whole = kaplan_meier(time, event)
-    second = np.sort(time[in_second])
-    share = (len(second) - np.searchsorted(second, whole.time)) / whole.at_risk
-    ties = (whole.at_risk - whole.events) / np.maximum(whole.at_risk - 1, 1)
-    variance = float(whole.events @ (share * (1 - share) * ties))
-    total, observed = int(event.sum()), int(event[in_second].sum())
-    expected = float(whole.events @ share)
-    statistic = (observed - expected) ** 2 / variance if variance > 0 else nan
-    p = float(chdtrc(1, statistic))
-    return LogRank([total - observed, observed], [total - expected, expected], statistic, p)
+def log_rank(
+    time: np.ndarray,
+    event: np.ndarray,
+    group: np.ndarray,
+    stratum: np.ndarray | None = None,
+    inflation: float = 1,
+) -> LogRank:
+    """Between groups numbered from 0, each patient set against those of their own stratum."""
+    group = group.astype(int)
+    groups = group.max() + 1
+    expected, variance = np.zeros(groups), np.zeros((groups, groups))
+    for rows in stratum_rows(stratum, len(time)):
+        whole = kaplan_meier(time[rows], event[rows])
+        leaving = np.zeros((len(whole.time), groups))
+        np.add.at(leaving, (np.searchsorted(whole.time, time[rows]), group[rows]), 1)
+        share = leaving[::-1].cumsum(axis=0)[::-1] / whole.at_risk[:, None]
+        untied = whole.events * (whole.at_risk - whole.events) / np.maximum(whole.at_risk - 1, 1)
+        expected += whole.events @ share
+        variance += np.diag(untied @ share) - (share.T * untied) @ share
+    observed = np.bincount(group[event], None, groups)
+    excess, freedom = observed - expected, np.linalg.matrix_rank(variance, 1e-9)
+    inverse = np.linalg.pinv(variance, 1e-9, hermitian=True)
+    statistic = float(excess @ inverse @ excess) / inflation if freedom else nan
+    p = float(chdtrc(freedom, statistic))
+    return LogRank(observed.tolist(), expected.tolist(), statistic, p)
 
 
-@dataclass(frozen=True)
-class Concordance:
-    value: float
-    influence: np.ndarray  # each patient's share of the error; the squares sum to the variance
+def martingale_residuals(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Each patient's event less what the cohort's hazard would give: survival as one number."""
+    return event - cumulative_hazard(time, event)
 
-    @property
-    def estimate(self) -> Estimate:
-        return normal_interval(self.value, self.influence @ self.influence, 0, 1)
+
+def cumulative_hazard(time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Nelson and Aalen's estimate, at each patient's own time."""
+    curve = kaplan_meier(time, event)
+    return (curve.events / curve.at_risk).cumsum()[np.searchsorted(curve.time, time)]
 
 
 def concordance(
     time: np.ndarray,
     event: np.ndarray,
     risk: np.ndarray,
-    patient: np.ndarray | None = None,
-    strata: Sequence[np.ndarray] | None = None,
+    unit: np.ndarray | None = None,
+    stratum: np.ndarray | None = None,
 ) -> Concordance:
     """The share of comparable pairs in which the higher risk has the earlier event.
 
-    Pairs are formed only within each of `strata`, which are row numbers. The variance is the
-    infinitesimal jackknife's, by patient.
+    Pairs are formed only within a stratum, and strata are weighted as for the AUC. The variance is
+    the infinitesimal jackknife's, by `unit` (the patient).
     """
     net, pairs = np.zeros((2, len(time)))
-    for rows in [np.arange(len(time))] if strata is None else strata:
+    for rows in stratum_rows(stratum, len(time)):
         # Whoever is censored on the day of another's event outlived them.
         order = 2 * np.unique(time[rows], return_inverse=True)[1] + ~event[rows]
         rank = np.unique(risk[rows], return_inverse=True)[1]
         had = event[rows]
-        as_earlier = _against_later(order[had], rank[had], order, rank)
         back, flipped = order.max() - order, rank.max() - rank
-        net[rows], pairs[rows] = _against_later(back, flipped, back[had], flipped[had])
-        net[rows[had]] += as_earlier[0]
-        pairs[rows[had]] += as_earlier[1]
+        counts = _against_later(back, flipped, back[had], flipped[had])
+        counts[:, had] += _against_later(order[had], rank[had], order, rank)
+        net[rows], pairs[rows] = counts / (len(rows) + 1)
     total = pairs.sum() or nan
     somers_d = net.sum() / total
-    patient = np.arange(len(time)) if patient is None else patient
-    return Concordance((somers_d + 1) / 2, np.bincount(patient, (net - somers_d * pairs) / total))
+    unit = np.arange(len(time)) if unit is None else unit
+    influence = np.bincount(unit, (net - somers_d * pairs) / total)
+    events = effective_count(unit[compared]) if (compared := event & (pairs > 0)).any() else nan
+    # With no censoring, a useless score's variance is Kendall's 1 / 9n; with much, it is less.
+    return Concordance(float(somers_d + 1) / 2, influence, 1 / (9 * events), events)
 
 
 def _against_later(

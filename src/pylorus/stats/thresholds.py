@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from pylorus.stats.dealing import deal_patients
 
 CROSS_FIT_FOLDS = 10
+RULE_OUT_SENSITIVITY = 0.95
 
 
 def youden_threshold(positive: ArrayLike, score: ArrayLike) -> float:
@@ -21,7 +22,9 @@ def youden_threshold(positive: ArrayLike, score: ArrayLike) -> float:
     return float(midway if midway > below else cuts[best])
 
 
-def rule_out_threshold(positive: ArrayLike, score: ArrayLike, sensitivity: float = 0.95) -> float:
+def rule_out_threshold(
+    positive: ArrayLike, score: ArrayLike, sensitivity: float = RULE_OUT_SENSITIVITY
+) -> float:
     """The cut whose expected sensitivity on new cases is `sensitivity`.
 
     A new positive falls below the k-th lowest of n with probability k / (n + 1), whatever their

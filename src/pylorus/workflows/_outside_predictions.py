@@ -14,6 +14,8 @@ from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import Names, TableArg
 from pylorus.workflows._scores import tells_rows_apart
 
+_CARRIED = ("site", "scanner", "predicted", "ruled_out", "unusual", "why_unusual", "instability")
+
 
 def table_names(sources: Sequence[TableArg]) -> list[str]:
     """File names, with as much of the folders as tells them apart."""
@@ -28,7 +30,7 @@ def table_names(sources: Sequence[TableArg]) -> list[str]:
 
 
 def stack(tables: dict[str, pd.DataFrame], truth: str) -> pd.DataFrame:
-    """One frame of cases. Tables that share no patient are folds; otherwise they are rivals."""
+    """One frame of cases. Tables that share patients are rivals; others are never pooled."""
     keys = [set(rows["patient"].map(patient_key)) for rows in tables.values()]
     rivals = len(set().union(*keys)) < sum(map(len, keys))
     parts = []
@@ -40,7 +42,11 @@ def stack(tables: dict[str, pd.DataFrame], truth: str) -> pd.DataFrame:
         cases = pd.DataFrame({"id": rows["id"], "patient": rows["patient"]})
         cases["method"] = [" / ".join(parts) for parts in zip(*labels, strict=True)] or ""
         cases["repeat"] = rows["repeat"] if tells_rows_apart(rows, "repeat") else "1"
-        cases["fold"] = rows.get("fold", "" if rivals else name)
+        # A table of other patients is another cohort if `predict` wrote it, and else another fold.
+        predicted = {"target", "method", "stain"} <= set(rows)
+        cases["fold"] = rows.get("fold", "" if rivals or predicted else name)
+        cases["cohort"] = "" if rivals else name
+        cases = cases.join(rows.rename(columns=str.lower).filter(_CARRIED))
         cases["truth"] = rows[find_column(rows, truth)]
         cases["id"] = _distinct_ids(cases, name, rivals)
         parts.append(cases)

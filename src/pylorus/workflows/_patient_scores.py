@@ -1,21 +1,25 @@
-"""One score for each patient, from a table that may hold several models, repeats and lesions."""
+"""One score for each patient, from a table that may hold several models, folds and lesions."""
 
+import numpy as np
 import pandas as pd
 
-from pylorus.cohort.columns import find_column, numbers
+from pylorus.cohort.columns import find_column, numbers, try_numbers
 from pylorus.core.errors import PylorusError, listing
+from pylorus.report.association.scores import Scores
+from pylorus.report.models import strata_of
+from pylorus.stats.strata import survival_outcome
+from pylorus.stats.survival import martingale_residuals
 from pylorus.workflows._scores import rows_with, tells_rows_apart
 
 PREDICTION_COLUMNS = (
     *("target", "method", "stain", "repeat", "truth", "predicted", "ruled_out"),
-    *("risk", "risk_group", "time", "event", "x", "y"),
+    *("risk", "risk_group", "time", "event", "x", "y", "unusual", "why_unusual", "note"),
 )
+_MODEL_SCORES = ("prob_", "score_", "risk")
 
 
-def patient_scores(
-    rows: pd.DataFrame, score: str | None, method: str | None
-) -> tuple[pd.Series, pd.DataFrame, str]:
-    """The scores by patient, the rows of the one model that they are from, and a description."""
+def one_model(rows: pd.DataFrame, method: str | None) -> tuple[pd.DataFrame, str]:
+    """The rows of the model asked for, or else of the first, and a sentence if there was a choice."""
     if method is not None:
         rows = rows_with(rows, "method", method)
     chosen = []
@@ -23,24 +27,13 @@ def patient_scores(
         if tells_rows_apart(rows, column):
             chosen.append(f"{column} {rows[column].iloc[0]}")
             rows = rows[rows[column] == rows[column].iloc[0]]
-    name = find_column(rows, score) if score else _own_score(rows)
-    scores = numbers(rows[name]).groupby(rows["patient"], sort=False).mean()
-
-    origin = f"The score is the column '{name}' as given."
-    if {"method", "target", "fold"} <= set(rows.columns):
-        source = f"{rows['method'].iloc[0]} model of {rows['target'].iloc[0]}"
-        origin = f"The score is {name} of the {source}, from fits that never saw the patient."
-        if 0 < (rows["fold"] == "test").mean() < 1:
-            origin += " Cross-validated and test patients are pooled."
-    if chosen:
-        origin += f" Of several models the first is used: {listing(chosen)}."
-    if len(scores) < len(rows):
-        origin += " A patient with several rows has their mean."
-    return scores, rows, origin
+    return rows, f"Of several models the first is used: {listing(chosen)}." if chosen else ""
 
 
-def _own_score(rows: pd.DataFrame) -> str:
-    """A run's risk, or the probability of its positive class, which it writes last."""
+def score_column(rows: pd.DataFrame, score: str | None) -> str:
+    """By default a run's risk, or the probability of its positive class, which it writes last."""
+    if score:
+        return find_column(rows, score)
     filled = [name for name in rows if rows[name].notna().any()]
     probabilities = [name for name in filled if name.startswith("prob_")]
     if "risk_group" in filled:
@@ -51,3 +44,51 @@ def _own_score(rows: pd.DataFrame) -> str:
     raise PylorusError(
         f"Name the score with --score, such as one of {listing(probabilities or filled)}."
     )
+
+
+def patient_scores(rows: pd.DataFrame, name: str) -> tuple[Scores, str]:
+    """The scores of `rows`, which all have one, and a description.
+
+    Scores from several folds are made comparable: each is replaced by the value that has the same
+    rank among all scores as it has within its fold and site.
+    """
+    values, patients = numbers(rows[name]), rows["patient"]
+    ours = {"method", "target", "fold"} <= set(rows)
+    origin = [f"The score is the column '{name}' as given."]
+    if from_model := ours and name.startswith(_MODEL_SCORES):
+        source = f"{rows['method'].iloc[0]} model of {rows['target'].iloc[0]}"
+        origin = [f"The score is {name} of the {source}, from fits that never saw the patient."]
+    stratum, learnt = pd.Series(0, rows.index), pd.DataFrame(index=rows.index)
+    if from_model or not ours:
+        outcome, taught = _learnt(rows)
+        strata = strata_of(rows, outcome)
+        if strata.within in ("folds", "sites"):
+            values[:] = np.quantile(values, strata.ranks(values.to_numpy()))
+            stratum[:], learnt = strata.stratum, taught
+            place = "fold and site" if strata.within == "sites" else "fold"
+            origin.append(
+                f"As each fold had its own model, scores were ranked within each {place}, and the "
+                "tests are stratified likewise."
+            )
+    if patients.duplicated().any():
+        origin.append("A patient with several rows has their mean.")
+    scores = Scores(
+        values.groupby(patients, sort=False).mean(),
+        stratum.groupby(patients, sort=False).first(),
+        learnt.groupby(patients, sort=False).mean(),
+    )
+    return scores, " ".join(origin)
+
+
+def _learnt(rows: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+    """The models' own target, where the table has it: as `strata_of` takes it, and as numbers."""
+    patient = pd.factorize(rows["patient"])[0]
+    given = rows.reindex(columns=["truth", "time", "event", "risk_group"])
+    if given["truth"].notna().any():
+        classes = pd.get_dummies(given["truth"]).astype(float).where(given["truth"].notna())
+        return pd.factorize(given["truth"])[0], classes
+    if given["risk_group"].notna().any() and given["time"].notna().all():
+        event = given["event"].astype(str).str.casefold().isin(["1", "1.0", "true"]).to_numpy()
+        residuals = martingale_residuals(try_numbers(given["time"]).to_numpy(), event)
+        return survival_outcome(event, patient), pd.DataFrame(residuals, rows.index)
+    return patient, pd.DataFrame(index=rows.index)

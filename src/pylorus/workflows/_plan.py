@@ -1,6 +1,6 @@
 """Settle what `train` will fit and on whom, refusing all that it can before a slide is read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 from pylorus.cohort.columns import find_column, value_key
-from pylorus.core.errors import PylorusError, unknown
-from pylorus.core.files import safe_name
+from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.options import PathArg, split_names
 from pylorus.core.result import Exclusion
 from pylorus.core.settings import read_toml
 from pylorus.learn.cases import Cases
+from pylorus.learn.model_folder import model_name
 from pylorus.learn.targets import Request
 from pylorus.methods.base import Method, Setup, find_method
 from pylorus.slides.stain import stain_methods, suits
@@ -33,8 +33,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        stain = "" if self.stain == "none" else f"-{self.stain}"
-        return f"{safe_name(self.cases.target.name)}-{self.method.name}{stain}"
+        return model_name(self.cases.target.name, self.method.name, self.stain)
 
     def without_inputs(self, failed: set[str]) -> "Job":
         test = self.test and self.test.without_inputs(failed)
@@ -63,8 +62,23 @@ def choose_methods(
     elif not request.columns and {"annotation", "mask"} & set(rows):
         stand_in = "tiles" if "annotation" in rows else "segment"
     chosen = [find_method(stand_in if name == "auto" else name) for name in names]
+    if "auto" in names and "ct" in rows and not any("ct" in method.inputs for method in chosen):
+        raise PylorusError(
+            "The cohort has both CT and slides or their features, and 'auto' would ignore the CT. "
+            "To combine them, pass --method ct-hybrid with slides = true under [ct-hybrid] in "
+            "--config. To compare them, pass --method auto,ct-hybrid. Or remove one column."
+        )
     baselines = [find_method(name) for method in chosen for name in method.baselines]
     return list(dict.fromkeys(chosen + baselines))
+
+
+def refuse_unread_settings(tables: Collection[str], kinds: Sequence[type[Method]]) -> None:
+    read = dict.fromkeys(name for kind in kinds for name in (kind.name, *kind.also_reads))
+    if unread := [f"[{name}]" for name in tables if name not in read]:
+        raise PylorusError(
+            f"No method of this run reads the settings under {listing(unread)}. It reads those "
+            f"under {listing(f'[{name}]' for name in read)}. Move or remove them, or change --method."
+        )
 
 
 def split_off_test(rows: pd.DataFrame, where: str) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -19,6 +19,7 @@ from pylorus.learn.bag_source import BagSource
 from pylorus.learn.cases import Cases
 from pylorus.learn.method import Model
 from pylorus.learn.model_folder import ModelCard
+from pylorus.learn.novelty import flagged
 from pylorus.learn.quick import Judge, settle
 from pylorus.methods.base import Applied
 from pylorus.slides.embedding import pixel_inputs
@@ -81,10 +82,12 @@ def _apply(models: list[QuickModel], rows: pd.DataFrame, options: Options) -> li
     ]
     scored = {name: columns for name, (columns, _) in done.items() if columns}
     named = pd.DataFrame({"id": list(scored), "patient": list(scored)})
-    return [
-        Applied(named.join(pd.DataFrame([each[number] for each in scored.values()])), excluded)
-        for number in range(len(models))
-    ]
+    applied = []
+    for number, model in enumerate(models):
+        table = named.join(pd.DataFrame([each[number] for each in scored.values()]))
+        odd = dict(zip(cases.patients, model.inputs.odd_covariates(cases), strict=True))
+        applied.append(Applied(flagged(table, map(odd.__getitem__, scored)), excluded))
+    return applied
 
 
 def _sample(

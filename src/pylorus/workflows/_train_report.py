@@ -8,30 +8,28 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pylorus import __version__
 from pylorus.cohort.columns import try_numbers
-from pylorus.cohort.roles import ROLES
+from pylorus.cohort.standard import is_standard
 from pylorus.core.errors import PylorusError
 from pylorus.core.result import Exclusion
 from pylorus.learn.cases import Cases, Target
 from pylorus.learn.folds import Folds
 from pylorus.learn.validation import Validation
+from pylorus.omics.pathways import caveat_for
 from pylorus.report.classification import classification_findings
 from pylorus.report.cohort import characteristics_findings, counted_findings, tsne_findings
-from pylorus.report.page import Findings, Section, Text
+from pylorus.report.models import CROSS_VALIDATION, by_design
+from pylorus.report.page import Findings
+from pylorus.report.sites import GROUPINGS, who_was_compared
 from pylorus.report.survival import survival_findings
-from pylorus.report.wording import count
+from pylorus.report.unusual import with_unusual
 from pylorus.workflows._plan import Job
 from pylorus.workflows._scanners import scanners_of
+from pylorus.workflows._train_methods import methods_findings
 
 _FIRST = ["id", "patient", "target", "method", "stain", "fold", "truth", "predicted"]
 _MOST_DESCRIBED = 60
-_ROW_NOUNS = {"ct": "lesion", "image": "image"}
-_SPLITS = {
-    "site": "in which whole sites were held out",
-    "patient": "of patients",
-    "given": "of patients, fixed in the cohort table",
-}
+_SYNTHETIC = "These slides are synthetic: they show that the software works, not that a model does."
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,8 @@ class Run:
     excluded: Sequence[Exclusion]
     prevalence: float | None
     seed: int
-    cross_validated: bool
+    #: The columns that the user chose or that a model used. With standard ones, these may be shown.
+    chosen: Sequence[str]
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -51,17 +50,29 @@ class Run:
         rows = pd.concat(each).drop_duplicates("id")
         return rows.assign(scanner=scanners_of(rows))
 
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        table = pd.concat(map(self.predictions_of, self.jobs, self.results))
+        probabilities = [name for name in table if name.startswith("prob_")]
+        order = dict.fromkeys(name for name in (*_FIRST, *probabilities, *table) if name in table)
+        return table[list(order)].reset_index(drop=True)
 
-def predictions_table(jobs: Sequence[Job], results: Sequence[Validation]) -> pd.DataFrame:
-    table = pd.concat(
-        result.predictions.assign(
+    def predictions_of(self, job: Job, result: Validation) -> pd.DataFrame:
+        table = result.predictions.assign(
             target=job.cases.target.name, method=job.method.name, stain=job.stain
         )
-        for job, result in zip(jobs, results, strict=True)
-    )
-    probabilities = [name for name in table if name.startswith("prob_")]
-    order = dict.fromkeys(name for name in (*_FIRST, *probabilities, *table) if name in table)
-    return table[list(order)].reset_index(drop=True)
+        if self.rows["scanner"].nunique() > 1:
+            scanners = pd.concat(
+                self.groups(each)["scanner"] for each in (job.cases, job.test) if each
+            )
+            table["scanner"] = table["id"].map(scanners[~scanners.index.duplicated()])
+        return table
+
+    def groups(self, cases: Cases) -> pd.DataFrame:
+        """Each case's site and scanner, by id."""
+        with_scanner = Cases.of(cases.target, cases.table, self.rows)
+        groups = with_scanner.values([name for name in GROUPINGS if name in self.rows])
+        return groups.set_axis(cases.table["id"].to_numpy())
 
 
 def run_findings(run: Run) -> tuple[str, Findings]:
@@ -73,46 +84,48 @@ def run_findings(run: Run) -> tuple[str, Findings]:
         jobs, results = zip(
             *(pair for pair in pairs if pair[0].cases.target == target), strict=True
         )
-        answers += _performance(run, target, jobs, results)
-        for job, result in zip(jobs, results, strict=True):
-            answers += job.method.findings(result) or Findings()
-        background += _cohort(run, jobs, results) + _methods(run, target, jobs, results)
+        answer = _performance(run, target, jobs, results)
+        methods = methods_findings(
+            jobs, results, run.folds[target.name], _compared(answer, target), run.seed
+        )
+        answers += answer + Findings(summary=caveat_for(target.name))
+        background += _cohort(run, jobs, results) + methods
     # A row that lacks one of several targets still counted.
     left_out = {item.id: item for item in run.excluded if item.id not in run.rows.index}
     counted = counted_findings(len(run.rows), list(left_out.values()))
-    synthetic = run.rows["scanner"].astype(str).str.contains("SYNTHETIC").any()
-    warning = (
-        "These slides are synthetic: they show that the software works, not that a model does."
-    )
-    title = ", ".join(target.name for target in targets)
-    return title, Findings(summary=warning * bool(synthetic)) + answers + counted + background
-
-
-def _groups(run: Run, cases: Cases) -> pd.DataFrame:
-    with_scanner = Cases.of(cases.target, cases.table, run.rows)
-    groups = with_scanner.values([name for name in ("site", "scanner") if name in run.rows])
-    return groups.set_axis(cases.table["id"].to_numpy())
+    for design, rows in by_design(run.predictions):
+        who = "held-out patient" if design is CROSS_VALIDATION else "test patient"
+        answers = with_unusual(answers, rows, who)
+    if run.rows["scanner"].astype(str).str.contains("SYNTHETIC").any():
+        answers = Findings(summary=_SYNTHETIC) + answers
+    return ", ".join(target.name for target in targets), answers + counted + background
 
 
 def _performance(
     run: Run, target: Target, jobs: Sequence[Job], results: Sequence[Validation]
 ) -> Findings:
-    predictions = predictions_table(jobs, results)
-    if target.kind == "regions":
-        return Findings()
-    if target.kind == "survival":
-        return survival_findings(predictions)
-    cases = jobs[0].cases
-    nouns = (noun for kind, noun in _ROW_NOUNS.items() if kind in cases.rows)
-    unit = "tile" if "x" in cases.table else next(nouns, "row")
-    return classification_findings(
-        predictions,
-        target.classes,
-        groups=pd.concat(_groups(run, each) for each in (cases, jobs[0].test) if each),
-        prevalence=run.prevalence,
-        seed=run.seed,
-        unit=unit,
+    pairs, findings = list(zip(jobs, results, strict=True)), Findings()
+    predictions = pd.concat(
+        (run.predictions_of(job, each).assign(instability=each.instability) for job, each in pairs),
+        ignore_index=True,
     )
+    if target.kind == "survival":
+        findings = survival_findings(predictions)
+    elif target.kind == "classes":
+        cases = jobs[0].cases
+        unit = "tile" if "x" in cases.table else jobs[0].method.unit(cases.rows)
+        findings = classification_findings(
+            predictions, target.classes, prevalence=run.prevalence, seed=run.seed, unit=unit
+        )
+    for job, result in pairs:
+        findings += job.method.findings(result) or Findings()
+    return findings
+
+
+def _compared(answer: Findings, target: Target) -> str:
+    numbers = answer.metrics.get("targets", {}).get(target.name, {})
+    models = numbers.get(CROSS_VALIDATION.key, {}).get("models", {})
+    return who_was_compared(next(iter(models.values()), {}).get("compared_within", "one model"))
 
 
 def _cohort(run: Run, jobs: Sequence[Job], results: Sequence[Validation]) -> Findings:
@@ -124,14 +137,14 @@ def _cohort(run: Run, jobs: Sequence[Job], results: Sequence[Validation]) -> Fin
     if outcome is None:
         outcome = cases.table["event"].map(lambda event: "event" if event else "censored")
     if not cases.table["patient"].duplicated().any():
-        hidden = {"id", *ROLES, target.name} - {"site"}
-        columns = [name for name in cases.rows if name not in hidden][:_MOST_DESCRIBED]
+        shown = dict.fromkeys([*filter(is_standard, cases.rows), *run.chosen])
+        columns = [name for name in shown if name != target.name][:_MOST_DESCRIBED]
         table = pd.DataFrame(dict(_describable(cases.values(columns))), cases.table.index)
         findings += characteristics_findings(table, outcome, target.name)
     each = (job.method.vectors(r.model, r.cases) for job, r in zip(jobs, results, strict=True))
     vectors = next((found for found in each if found is not None), None)
     if vectors is not None and len(vectors) == len(cases):
-        colours = _groups(run, cases).reset_index(drop=True)
+        colours = run.groups(cases).reset_index(drop=True)
         colours.insert(0, target.name, outcome, allow_duplicates=True)
         findings += tsne_findings(np.asarray(vectors), colours, f"{target.name} cases", run.seed)
     return findings
@@ -143,45 +156,3 @@ def _describable(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
         with suppress(PylorusError):
             numbers = try_numbers(column)
             yield str(name), numbers if numbers.count() == column.count() else column
-
-
-def _methods(
-    run: Run, target: Target, jobs: Sequence[Job], results: Sequence[Validation]
-) -> Findings:
-    folds, cases, test = run.folds[target.name], results[0].cases, jobs[0].test
-    patients = len(set(cases.patients))
-    text = [
-        f"Models of {target.name} were developed on {count(patients, 'patient')} with Pylorus "
-        f"{__version__} (seed {run.seed})."
-    ]
-    described = (job.method.describe(r.model) for job, r in zip(jobs, results, strict=True))
-    text += dict.fromkeys(described)
-    number, split = cases.table["fold"].nunique(), _SPLITS[folds.split]
-    design = []
-    if run.cross_validated:
-        again = f", repeated {len(folds.repeats)} times" * (len(folds.repeats) > 1)
-        design.append(
-            f"Performance was estimated by cross-validation on {number} folds {split}{again}."
-        )
-    if test:
-        tested = count(len(set(test.patients)), "other patient")
-        design.append(f"The final model, fitted to all of these, was tested on {tested}.")
-    text += [*design, "Everything that was fitted or chosen saw only a fold's training patients."]
-    if target.kind == "classes" and len(target.classes) == 2:
-        text.append(
-            f"The positive class was '{target.classes[1]}'. The Youden threshold, and a rule-out "
-            "threshold aimed at 95% sensitivity, were fixed on inner out-of-fold scores."
-        )
-    if target.kind == "classes":
-        text.append("Intervals of the AUC are from 2,000 bootstrap samples of patients.")
-    numbers = {"split": folds.split, "folds": number, "repeats": len(folds.repeats)}
-    held = {
-        "site": "whole sites",
-        "patient": "patients, not sites",
-        "given": "the table's own folds",
-    }
-    return Findings(
-        [Section(f"{target.name}: methods, ready to paste", [Text(" ".join(text), "quote")])],
-        {"targets": {target.name: {"design": numbers | {"patients": patients, "seed": run.seed}}}},
-        f"For {target.name}, {number} folds held out {held[folds.split]}." * run.cross_validated,
-    )

@@ -7,11 +7,12 @@ from typing import Any, Unpack
 import pandas as pd
 
 from pylorus import __version__
-from pylorus.cohort.columns import find_column
+from pylorus.cohort.columns import find_column, numbers
 from pylorus.cohort.covariates import select_covariates
 from pylorus.cohort.ids import patient_key
 from pylorus.cohort.labels import one_spelling, per_patient
 from pylorus.cohort.roles import ROLES
+from pylorus.cohort.standard import is_standard
 from pylorus.cohort.survival import read_survival
 from pylorus.cohort.terms import as_measure, as_risk_factor
 from pylorus.core.errors import PylorusError, listing, unknown
@@ -25,14 +26,28 @@ from pylorus.omics.matrix import by_patient, gene_symbol
 from pylorus.report.association import Analysis
 from pylorus.report.association.columns import column_analysis
 from pylorus.report.association.genes import gene_analysis, gene_set_analysis, immune_analysis
+from pylorus.report.association.scores import Scores
 from pylorus.report.association.survival import survival_analysis
 from pylorus.report.cohort import counted_findings
 from pylorus.report.page import Findings, Section, Text, write_report
-from pylorus.workflows._patient_scores import PREDICTION_COLUMNS, patient_scores
-from pylorus.workflows._scores import is_run, read_scores, with_run_cohort
+from pylorus.workflows._patient_scores import (
+    PREDICTION_COLUMNS,
+    one_model,
+    patient_scores,
+    score_column,
+)
+from pylorus.workflows._scores import (
+    is_run,
+    read_scores,
+    run_exclusions,
+    seen_sentence,
+    with_run_cohort,
+    with_unknown_status,
+)
 
 MAX_FACTORS = 30
 _FEWEST_PATIENTS = 5
+_LIKE_AN_ID = 100_000  # Whole numbers so large are phone or record numbers, or dates.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -51,7 +66,8 @@ def associate(
     event: str | None = None,
     adjust: Names | None = None,
     cut: float | None = None,
-    age_cut: float = 65,
+    age_cut: float | None = None,
+    group_stages: bool = False,
     against: Names | None = None,
     expression: "TableArg | None" = None,
     genes: Names | None = None,
@@ -70,35 +86,34 @@ def associate(
         raise PylorusError("--genes, --signature and --gene-sets need --expression.")
     if gene_cut is not None and not 0 < gene_cut < 1:
         raise PylorusError(f"--gene-cut is a correlation between 0 and 1, not {gene_cut:g}.")
-    read = read_scores(given := folder_of(source), options, target)
-    rows = read.rows
-    if is_run(given) and options.get("clinical") is None:
-        rows = with_run_cohort(rows, Path(given), options)
-    scores, rows, origin = patient_scores(rows, score, method)
-    unscored = [Exclusion(name, "No score.", False) for name in scores.index[scores.isna()]]
-    scores, rows = scores.dropna(), rows[rows["patient"].isin(scores.dropna().index)]
-    if len(scores) < _FEWEST_PATIENTS or scores.nunique() < 2:
-        raise PylorusError(f"'{scores.name}' must vary, over at least {_FEWEST_PATIENTS} patients.")
+    rows, excluded, choice = _read(given := folder_of(source), options, target, method)
+    name = score_column(rows, score)
+    has_score = numbers(rows[name]).notna()
+    unscored = set(rows["patient"]) - set(rows["patient"][has_score])
+    excluded += [Exclusion(patient, "No score.", False) for patient in sorted(unscored)]
+    rows = rows[has_score]
+    if rows["patient"].nunique() < _FEWEST_PATIENTS or numbers(rows[name]).nunique() < 2:
+        raise PylorusError(f"'{name}' must vary, over at least {_FEWEST_PATIENTS} patients.")
+    scores, origin = patient_scores(rows, name)
+    origin = f"{origin} {choice}".strip()
 
-    analysis, used = Analysis(), [str(scores.name)]
+    analysis, used = Analysis(), [name]
     if time and event:
         used += [find_column(rows, time), find_column(rows, event)]
-        analysis += _survival(scores, rows, used, adjust, cut, age_cut)
-    analysis += _columns(scores, rows, against, used)
+        analysis += _survival(scores, rows, used, adjust, cut, age_cut, group_stages)
+    analysis += _columns(scores, rows, against, adjust, used)
     if expression is not None:
         analysis += _expression(scores, expression, genes, signature, gene_sets, gene_cut)
     if not analysis.tables:
         raise PylorusError(
-            f"There is nothing to relate '{scores.name}' to. Add columns with --clinical, or give "
+            f"There is nothing to relate '{scores.name}' to. Name columns with --against, or give "
             "--time and --event, or --expression."
         )
 
-    excluded = [*read.excluded, *unscored]
-    findings = (
-        analysis.findings + counted_findings(len(scores), excluded, "patient") + _methods(origin)
-    )
+    findings = Findings(summary=seen_sentence(excluded)) + analysis.findings
+    findings += counted_findings(len(scores.values), excluded, "patient") + _methods(origin)
     excluded += analysis.excluded
-    tables = analysis.tables | {"scores": scores.reset_index()}
+    tables = analysis.tables | {"scores": scores.values.reset_index()}
     output = Path(output).expanduser()
     written = [*REPORT_FILES, *(f"{name}.csv" for name in tables)]
     with results_folder(output, written, sources=[given]) as staging:
@@ -116,17 +131,34 @@ def associate(
     )
 
 
+def _read(
+    source: TableArg, options: TableOptions, target: str | None, method: str | None
+) -> tuple[pd.DataFrame, list[Exclusion], str]:
+    """One model's rows. A run brings the columns of its own tables, and --clinical adds to them."""
+    if not is_run(source):
+        read = read_scores(source, options, target)
+        rows, choice = one_model(read.rows, method)
+        return rows, list(read.excluded), choice
+    read = read_scores(source, {"files": options["files"]} if "files" in options else {}, target)
+    rows, choice = one_model(read.rows, method)
+    rows = with_unknown_status(rows, run := Path(source))
+    unscored = [] if rows.get("truth", rows["id"]).isna().any() else run_exclusions(run, rows)
+    rows = with_run_cohort(rows, run, options)
+    return rows, [*read.excluded, *unscored], choice
+
+
 def _of_patients(rows: pd.DataFrame, name: str) -> pd.Series:
     return per_patient(one_spelling(rows[name]), rows["patient"])
 
 
 def _survival(
-    scores: pd.Series,
+    scores: Scores,
     rows: pd.DataFrame,
     used: list[str],
     adjust: Names | None,
     cut: float | None,
-    age_cut: float,
+    age_cut: float | None,
+    group_stages: bool,
 ) -> Analysis:
     _, time, event = used
     patients = pd.DataFrame({name: _of_patients(rows, name) for name in (time, event)})
@@ -136,39 +168,50 @@ def _survival(
         raise PylorusError(
             f"--adjust takes up to {MAX_FACTORS} columns, other than the score, time and event."
         )
-    factors = {name: as_risk_factor(_of_patients(rows, name), age_cut) for name in names}
+    factors = {
+        name: as_risk_factor(_of_patients(rows, name), age_cut, group_stages) for name in names
+    }
     left_out = tuple(
         Exclusion(one.id, f"Survival only: {one.reason}", one.failed) for one in unusable
     )
-    analysis = survival_analysis(scores, follow_up, pd.DataFrame(factors, scores.index), time, cut)
+    adjusters = pd.DataFrame(factors, scores.values.index)
+    analysis = survival_analysis(scores, follow_up, adjusters, time, cut)
     return analysis + Analysis(excluded=left_out)
 
 
 def _columns(
-    scores: pd.Series, rows: pd.DataFrame, against: Names | None, used: list[str]
+    scores: Scores, rows: pd.DataFrame, against: Names | None, adjust: Names | None, used: list[str]
 ) -> Analysis:
-    """The columns asked for, or else every one that can be read as numbers or groups."""
+    """The columns asked for, or else the measurements, the standard columns and those in use."""
     ours = PREDICTION_COLUMNS if "method" in rows else ()
-    skipped = {*ROLES, *ours, *used} - {"site"}
+    skipped = {*ROLES, *ours, *used} - ({"site"} if scores.stratum.nunique() == 1 else set())
     others = [name for name in rows if name not in skipped and not name.startswith("prob_")]
-    measures, passed_over = {}, []
+    in_use = {*select_covariates(rows, adjust or ()), *rows.get("target", ())}
+    measures = {}
     for name in select_covariates(rows, against) if against else others:
         try:
             measure = as_measure(_of_patients(rows, name))
         except PylorusError:
             if against:
                 raise
-            passed_over.append(name)
             continue
-        if measure.nunique() > 1:
-            measures[name] = measure
+        if measure.groupby(scores.stratum).nunique().max() > 1:
+            if against or name in in_use or is_standard(name) or _is_measurement(measure):
+                measures[name] = measure
         elif against:
-            raise PylorusError(f"Column '{name}' does not vary among the patients with a score.")
+            raise PylorusError(f"Column '{name}' does not vary among patients who can be compared.")
+    passed_over = 0 if against else len(others) - len(measures)
     return column_analysis(scores, pd.DataFrame(measures), passed_over) if measures else Analysis()
 
 
+def _is_measurement(measure: pd.Series) -> bool:
+    if measure.dtype != float:
+        return False
+    return bool((measure % 1 > 0).any() or measure.abs().max() < _LIKE_AN_ID)
+
+
 def _expression(
-    scores: pd.Series,
+    scores: Scores,
     source: TableArg,
     genes: Names | None,
     signature: "TableArg | None",
@@ -178,30 +221,31 @@ def _expression(
     sets = read_gmt(Path(gene_sets)) if gene_sets else None
     reference = None if signature is None else read_log_expression(signature)
     everyone = by_patient(read_log_expression(source)).dropna(axis=1, how="all")
-    spelling = {patient_key(name): name for name in scores.index}
+    spelling = {patient_key(name): name for name in scores.values.index}
     matrix = everyone.rename(columns=lambda name: spelling.get(patient_key(name), name))
-    known = scores[scores.index.isin(matrix.columns)]
+    patients = scores.values.index
+    known = patients[patients.isin(matrix.columns)]
     if len(known) < _FEWEST_PATIENTS:
         raise PylorusError(
             f"Only {len(known)} patients have both a score and expression. The scores are of "
-            f"{listing(scores.index, 3)}; the expression table has {listing(everyone.columns, 3)}."
+            f"{listing(patients, 3)}; the expression table has {listing(everyone.columns, 3)}."
         )
-    if len(twice := known.index.intersection(matrix.columns[matrix.columns.duplicated()])):
+    if len(twice := known.intersection(matrix.columns[matrix.columns.duplicated()])):
         raise PylorusError(f"The expression table has {listing(twice)} twice. Keep one of each.")
-    matrix = matrix[known.index]
+    matrix = matrix[known]
     named = list(dict.fromkeys(map(gene_symbol, split_names(genes))))
     if absent := [gene for gene in named if gene not in matrix.index]:
         raise unknown("measured gene", absent[0], matrix.index)
 
-    analysis = gene_analysis(known, matrix, named)
+    analysis = gene_analysis(scores.of(known), matrix, named)
     if sets:
         analysis += gene_set_analysis(analysis.tables["genes"], sets, gene_cut)
     if reference is not None:
         from pylorus.omics.immune import base_scores
 
         shared = len(matrix.index.intersection(reference.index))
-        analysis += immune_analysis(known, base_scores(matrix, reference), shared)
-    without = scores.index.difference(known.index)
+        analysis += immune_analysis(scores.of(known), base_scores(matrix, reference), shared)
+    without = patients.difference(known)
     left_out = tuple(Exclusion(name, "Genes only: No expression.", False) for name in without)
     return analysis + Analysis(excluded=left_out)
 

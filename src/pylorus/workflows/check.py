@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -11,7 +12,6 @@ import pandas as pd
 from pylorus.cohort.cells import is_table
 from pylorus.cohort.cohort import Cohort, read_cohort
 from pylorus.cohort.columns import find_column
-from pylorus.cohort.covariates import differs_within_patients
 from pylorus.cohort.inputs import read_inputs
 from pylorus.cohort.labels import read_labels
 from pylorus.cohort.roles import KINDS, ROLES
@@ -20,8 +20,8 @@ from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
 from pylorus.core.result import Exclusion, Result
 from pylorus.engine.jobs import clustered
-from pylorus.learn.cases import Cases
-from pylorus.learn.folds import make_folds, require_trainable
+from pylorus.learn.cases import Cases, case_unit
+from pylorus.learn.folds import make_folds, require_trainable, sites_of
 from pylorus.learn.targets import Request, labelled_cases
 from pylorus.workflows._estimate import duration, embedding_time, learning_time
 from pylorus.workflows._inspect import Inspected, inspect_files
@@ -29,7 +29,7 @@ from pylorus.workflows._inspect import Inspected, inspect_files
 _NOUNS = {"features": "feature files", "slide": "slides", "image": "images", "ct": "CT lesions"}
 _SPLITS = {
     "site": "of whole sites",
-    "patient": "of patients, since whole sites cannot give every fold every class",
+    "patient": "of patients, since no site can be held out with every class on both sides",
     "given": "as the table's fold column gives them",
 }
 _USUAL_WIDTH = 1024
@@ -163,9 +163,8 @@ def _mixed_features(inspected: Mapping[str, Inspected]) -> list[str]:
 
 def _cases(cohort: Cohort, request: Request) -> tuple[Cases, list[Exclusion]]:
     rows, kind = cohort.rows, cohort.kind
-    others = (name for name in rows if name not in (*ROLES, *request.columns))
-    per_row = kind in ("image", "ct") if kind else differs_within_patients(rows, others)
-    group = Cases.per_row if per_row else Cases.per_patient
+    others = [name for name in rows if name not in (*ROLES, *request.columns)]
+    group = partial(Cases.per, case_unit(rows, [kind] if kind else [], others))
     read = read_grades if kind == "ct" else read_labels
     (cases,), unlabelled = labelled_cases(rows, request, group, read)
     return cases, unlabelled
@@ -188,10 +187,10 @@ def _describe_target(cases: Cases, unlabelled: int) -> str:
 def _describe_split(cases: Cases, folds: int) -> str:
     dealt = make_folds(cases, folds)
     require_trainable(dealt.assign(cases))
-    unknown = dealt.split == "patient" and (
-        "site" not in cases.rows or cases.rows.site.isna().any()
+    one_site = dealt.split == "patient" and sites_of(cases).nunique() < 2
+    how = (
+        "of patients, since the table does not name two sites" if one_site else _SPLITS[dealt.split]
     )
-    how = "of patients, since sites are not known for all" if unknown else _SPLITS[dealt.split]
     return f"  train would use {len(set(dealt.repeats[0].values()))} folds {how}."
 
 

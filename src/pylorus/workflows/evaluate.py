@@ -10,26 +10,31 @@ import numpy as np
 import pandas as pd
 
 from pylorus import __version__
+from pylorus.cohort.cohort import Cohort
 from pylorus.cohort.columns import find_column
-from pylorus.cohort.labels import one_spelling, read_labels
+from pylorus.cohort.labels import labels_as, one_spelling, read_labels
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.files import write_csv
 from pylorus.core.options import Names, PathArg, TableArg, TableOptions, refuse_unknown
 from pylorus.core.output import REPORT_FILES, results_folder
 from pylorus.core.result import Exclusion, Result, folder_of, write_excluded
+from pylorus.core.stored import read_stored
 from pylorus.report.classification import check_prevalence, classification_findings
 from pylorus.report.cohort import counted_findings
-from pylorus.report.models import EXTERNAL_TEST, Design, by_design
+from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, Design, by_design, by_model
 from pylorus.report.page import Block, Findings, Section, Table, Text, write_report
+from pylorus.report.sites import GROUPINGS
+from pylorus.report.unusual import with_unusual
 from pylorus.stats import thresholds
 from pylorus.workflows._outside_predictions import score_columns, stack, table_names
-from pylorus.workflows._scores import read_scores
+from pylorus.workflows._scores import read_scores, seen_sentence, yes_or_no
 
 MAX_MODELS = 50
 _CROSS_FITTED = (
     f"Thresholds were cross-fitted: patients were dealt into {thresholds.CROSS_FIT_FOLDS} parts, "
     "and each part was called at thresholds chosen on the others."
 )
+_KEPT = "The calls are those in the table; no threshold was chosen on these patients."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -58,7 +63,7 @@ def evaluate(
     if not sources or seed < 0:
         raise PylorusError("Give at least one table, and a --seed of 0 or more.")
     read = [read_scores(source, options, target) for source in sources]
-    named = dict(zip(table_names(sources), (one.rows for one in read), strict=True))
+    named = dict(zip(table_names(sources), map(_with_instability, sources, read), strict=True))
     cases, first = stack(named, truth), read[0].rows
     name = find_column(first, truth)
     cases["truth"], classes = read_labels(cases["truth"].rename(name), positive)
@@ -69,29 +74,44 @@ def evaluate(
     if name == "truth" and "target" in first and first["target"].nunique() == 1:
         name = first["target"].dropna().iloc[0]
 
-    scored = _scored(cases, list(score_columns(named, score, classes)), classes).assign(target=name)
+    scores = list(score_columns(named, score, classes))
+    scored = _scored(cases, scores, classes).assign(target=name)
+    scored = scored.assign(**{key: one_spelling(scored[key]) for key in GROUPINGS if key in scored})
+    scored = scored.assign(
+        **{k: yes_or_no(scored[k]) for k in ("ruled_out", "unusual") if k in scored}
+    )
     excluded = [item for one in read for item in one.excluded] + _left_out(cases, scored, name)
     design = Design("evaluation", "", "Among {}", _CROSS_FITTED)
     if threshold is not None:
         design = replace(
             design, point="given", thresholds=f"The threshold, {threshold:g}, was given."
         )
-    groups = pd.concat({key: rows.rename(columns=str.lower) for key, rows in named.items()})
-    groups = groups.filter(["site", "scanner"]).apply(one_spelling).set_axis(cases["id"])
+    elif (calls := _given_calls(scored, first, [name for name, _ in scores], classes)) is not None:
+        point = "youden" if "ruled_out" in scored else "given"
+        scored, design = (
+            scored.assign(predicted=calls),
+            replace(design, point=point, thresholds=_KEPT),
+        )
 
     findings, called = Findings(), []
     parts = list(by_design(scored))
     for part, rows in parts:
-        called.append(_with_calls(rows, classes, threshold, seed))
+        called.append(
+            rows if design.thresholds == _KEPT else _with_calls(rows, classes, threshold, seed)
+        )
         own = design
         if part is EXTERNAL_TEST and len(parts) > 1:
             own = replace(part, thresholds=design.thresholds, point=design.point)
         findings += classification_findings(
-            called[-1], classes, groups=groups, prevalence=prevalence, seed=seed, design=own
+            called[-1], classes, prevalence=prevalence, seed=seed, design=own
         )
     predictions, output = pd.concat(called), Path(output).expanduser()
+    predictions = predictions.drop(columns=["instability"], errors="ignore")
+    findings = Findings(summary=seen_sentence(excluded)) + with_unusual(
+        findings, predictions, "patient"
+    )
     findings += counted_findings(predictions["id"].nunique(), excluded, "case")
-    findings += _methods(called[-1], classes, design, threshold is None)
+    findings += _methods(called[-1], classes, design)
     with results_folder(output, REPORT_FILES, sources=sources) as staging:
         write_csv(staging / "predictions.csv", predictions)
         write_excluded(staging, excluded)
@@ -104,6 +124,36 @@ def evaluate(
         predictions=predictions,
         metrics=findings.numbers(),
     )
+
+
+def _with_instability(source: TableArg, read: Cohort) -> pd.DataFrame:
+    """What a run measured of its own training, so that its intervals come out the same."""
+    rows = read.rows
+    if isinstance(source, pd.DataFrame) or not {"target", "method"} <= set(rows):
+        return rows
+    run = Path(source) if Path(source).is_dir() else Path(source).parent
+    if not (run / "metrics.json").is_file():
+        return rows
+    target = read_stored(run / "metrics.json").get("targets", {}).get(rows["target"].iloc[0], {})
+    models, instability = target.get(CROSS_VALIDATION.key, {}).get("models", {}), np.ones(len(rows))
+    for name, own in by_model(rows).items():
+        instability[own] = models.get(name, {}).get("instability", 1)
+    return rows.assign(instability=instability)
+
+
+def _given_calls(
+    scored: pd.DataFrame, table: pd.DataFrame, scores: list[str], classes: Sequence[str]
+) -> pd.Series | None:
+    """The table's `predicted` column, if it holds a class for each row and belongs to the score."""
+    ours = {"target", "method"} <= set(table) and len(classes) == 2
+    if len(scores) > 1 or "predicted" not in scored or scores == ["predicted"]:
+        return None
+    if (ours and not scores[0].startswith("prob_")) or scored["predicted"].isna().any():
+        return None
+    try:
+        return labels_as(scored["predicted"], classes)
+    except PylorusError:
+        return None
 
 
 def _refuse_two_truths(cases: pd.DataFrame, name: str) -> None:
@@ -143,6 +193,7 @@ def _left_out(cases: pd.DataFrame, scored: pd.DataFrame, name: str) -> list[Excl
 def _with_calls(
     rows: pd.DataFrame, classes: Sequence[str], threshold: float | None, seed: int
 ) -> pd.DataFrame:
+    rows = rows.drop(columns="ruled_out", errors="ignore")
     scores = rows[[f"prob_{label}" for label in classes]].to_numpy()
     if len(classes) > 2:
         return rows.assign(predicted=np.array(classes)[scores.argmax(axis=1)])
@@ -158,18 +209,23 @@ def _with_calls(
                 "other patients. Pass your own with --threshold."
             )
         calls[:, own] = thresholds.cross_fitted_calls(positive[own], scores[own, 1], patient, seed)
-    return rows.assign(predicted=np.where(calls[0], classes[1], classes[0]), ruled_out=calls[1])
+    usual = ~rows.reindex(columns=["unusual"])["unusual"].eq(True)
+    predicted = np.where(calls[0], classes[1], classes[0])
+    return rows.assign(predicted=predicted, ruled_out=calls[1] & usual)
 
 
-def _methods(rows: pd.DataFrame, classes: Sequence[str], design: Design, chosen: bool) -> Findings:
+def _methods(rows: pd.DataFrame, classes: Sequence[str], design: Design) -> Findings:
+    chosen = design.thresholds == _CROSS_FITTED
     text = (
-        f"Scores were evaluated with Pylorus {__version__}. Intervals of the AUC are from 2,000 "
-        "bootstrap samples of patients and from DeLong's method. "
+        f"Scores were evaluated with Pylorus {__version__}. The interval of the AUC is a score "
+        "interval (Newcombe, 2006) on DeLong's variance, clustered by patient (Obuchowski, 1997). "
     )
-    text += design.thresholds if len(classes) == 2 else "Each case was given its top-scoring class."
+    top_class = chosen and len(classes) > 2
+    text += "Each case was given its top-scoring class." if top_class else design.thresholds
     caveat = (
-        "Pylorus cannot tell whether these scores came from a model that had seen these patients. "
-        "If they did, every figure here is too good. Scores from 0 to 1 are read as probabilities."
+        "Pylorus knows the training patients only of its own runs. If these scores came from a "
+        "model that had seen these patients, every figure here is too good. Scores from 0 to 1 are "
+        "read as probabilities."
     )
     blocks: list[Block] = [Text(text, "quote"), Text(caveat, "note")]
     cuts = {}

@@ -21,11 +21,13 @@ from pylorus.engine.jobs import clustered
 from pylorus.engine.memo import key_of
 from pylorus.learn.method import Model
 from pylorus.learn.model_folder import ModelCard, find_models, reading_model
+from pylorus.learn.novelty import flagged
 from pylorus.methods.base import Applied, Method, Setup, find_method
 from pylorus.report.cohort import counted_findings
 from pylorus.report.page import Findings, write_report
-from pylorus.report.predictions import prediction_findings
+from pylorus.report.predictions import SEEN, prediction_findings
 from pylorus.workflows._inputs_table import write_inputs
+from pylorus.workflows._trained_on import seen_patients
 
 _FROM_THE_MODEL = ("tile_um", "tile_px", "stain", "stain_reference")
 
@@ -38,19 +40,35 @@ class Predicted(Result):
 
 @dataclass(frozen=True)
 class _Loaded:
-    name: str
+    folder: Path
     card: ModelCard
     method: Method
     model: Model
 
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
     def apply(self, rows: pd.DataFrame, folder: Path) -> Applied:
         return self.method.apply(self.model, self.card.target, rows, folder)
 
-    def with_calls(self, applied: Applied) -> Applied:
-        card = self.card
-        named = applied.table[["id", "patient"]]
+    def with_calls(self, applied: Applied, rows: pd.DataFrame) -> Applied:
+        card, named = self.card, applied.table[["id", "patient"]]
+        scores = applied.table.drop(columns=["id", "patient"])
+        if card.appearance:
+            of_patient = rows.groupby("patient")["id"].agg(list)
+            by_row = named["id"].isin(rows["id"]) & (named["id"] != named["patient"])
+            inputs = [
+                [name] if own else of_patient[who]
+                for own, (name, who) in zip(by_row, named.to_numpy(), strict=True)
+            ]
+            scores = flagged(scores, card.appearance.reasons(self.method.appearance(rows), inputs))
+        scores = card.decision.apply(card.target, scores)
+        if {"ruled_out", "tiles_read"} <= set(scores):  # A sample may have missed a small focus.
+            scores["ruled_out"] &= scores["tiles_read"] == scores["tiles"]
+        if seen := seen_patients(self.folder, card.target.name, card.covariates, rows):
+            scores[SEEN] = named["patient"].isin(seen)
         named = named.assign(target=card.target.name, method=card.method, stain=card.stain)
-        scores = card.decision.apply(card.target, applied.table.drop(columns=["id", "patient"]))
         return replace(applied, table=named.join(scores))
 
 
@@ -100,7 +118,9 @@ def predict(
             results = apply_quickly(sampled, rows, options)
         else:
             results = [each.apply(rows, staging / (each.name * several)) for each in models]
-        results = [each.with_calls(found) for each, found in zip(models, results, strict=True)]
+        results = [
+            each.with_calls(found, rows) for each, found in zip(models, results, strict=True)
+        ]
         failures = [item for each in results for item in each.excluded]
         excluded = list({item.id: item for item in [*cohort.excluded, *failures]}.values())
         predictions = pd.concat([each.table for each in results], ignore_index=True)
@@ -154,7 +174,7 @@ def _load(folder: Path, card: ModelCard, options: Options, shared: dict) -> _Loa
     )
     method = find_method(card.method)(setup)
     with reading_model(folder):
-        return _Loaded(folder.name, card, method, method.load(folder, card.target, card.state))
+        return _Loaded(folder, card, method, method.load(folder, card.target, card.state))
 
 
 def _covariate(rows: pd.DataFrame, name: str) -> str:

@@ -19,6 +19,7 @@ from pylorus.core.output import REPORT_FILES, results_folder
 from pylorus.core.result import Exclusion, Result, write_excluded
 from pylorus.engine.jobs import clustered
 from pylorus.learn.cases import Cases
+from pylorus.learn.copies import refuse_copies
 from pylorus.learn.folds import Folds, Split, make_folds, require_trainable
 from pylorus.learn.model_folder import ModelCard
 from pylorus.learn.targets import Request
@@ -30,7 +31,8 @@ from pylorus.workflows import _plan
 from pylorus.workflows._inputs_table import write_inputs
 from pylorus.workflows._plan import Job
 from pylorus.workflows._scores import write_source
-from pylorus.workflows._train_report import Run, predictions_table, run_findings
+from pylorus.workflows._train_report import Run, run_findings
+from pylorus.workflows._trained_on import TRAINED_ON, write_trained_on
 
 MAX_FOLDS, MAX_REPEATS = 1000, 100
 
@@ -55,6 +57,7 @@ def train(
     covariates: Names | None = None,
     positive: str | None = None,
     prevalence: float | None = None,
+    describe: Names | None = None,
     folds: int = 5,
     repeats: int = 1,
     seed: int = 0,
@@ -98,12 +101,15 @@ def train(
     columns = select_covariates(rows, covariates or (), exclude=request.columns)
     if columns and rows[columns].isna().all(axis=None):
         raise PylorusError(f"No row has a value for the covariates {listing(columns)}.")
-    rows = rows.assign(**typed_covariates(rows[columns]))
+    rows = _with_columns(rows, typed_covariates(rows[columns]))
     if test_rows is not None:
-        test_rows = test_rows.assign(**{c: test_rows[find_column(test_rows, c)] for c in columns})
+        theirs = test_rows[[find_column(test_rows, name) for name in columns]]
+        test_rows = _with_columns(test_rows, theirs.set_axis(columns, axis=1))
 
     setup = Setup(options, tuple(columns), seed, tables, config_folder)
     kinds = _plan.choose_methods(names, rows, request)
+    _plan.refuse_unread_settings(tables, kinds)
+    described = select_covariates(rows, describe or ())
     jobs, unlabelled = _plan.plan_jobs(kinds, setup, rows, test_rows, request)
     untested = [job for job in jobs if test_rows is not None and not job.test]
     if untested and (not cross_validate or len(untested) == len(jobs)):
@@ -120,7 +126,7 @@ def train(
 
     output = Path(output).expanduser()
     with results_folder(
-        output, [*REPORT_FILES, "models", "tables", "inputs.csv", "source.json"]
+        output, [*REPORT_FILES, "models", "tables", "inputs.csv", "source.json", TRAINED_ON]
     ) as staging:
         jobs, failures = _prepare(jobs, dealt)
         results = [
@@ -132,12 +138,13 @@ def train(
             for name, table in job.method.tables(result).items():
                 write_csv(staging / "tables" / f"{job.name}-{name}.csv", table)
         excluded = list(dict.fromkeys(excluded + unlabelled + failures))
-        predictions = predictions_table(jobs, results)
+        run = Run(jobs, results, dealt, excluded, prevalence, seed, [*described, *columns])
+        predictions = run.predictions
         write_csv(staging / "predictions.csv", predictions)
         write_excluded(staging, excluded)
         write_inputs(staging, pd.concat([rows, test_rows]), options)
-        write_source(staging, cohort, options)
-        run = Run(jobs, results, dealt, excluded, prevalence, seed, cross_validate)
+        write_source(staging, cohort, options, test, test_clinical)
+        write_trained_on(staging, (job.cases for job in jobs), columns)
         title, findings = run_findings(run)
         write_report(staging, title, findings, "Validation report")
     return Trained(
@@ -149,6 +156,11 @@ def train(
         metrics=findings.numbers(),
         models={job.name: output / "models" / job.name for job in jobs},
     )
+
+
+def _with_columns(rows: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """In one step, since there may be thousands."""
+    return pd.DataFrame(dict(rows.items()) | dict(columns.items()))
 
 
 def _check_design(folds: int, repeats: int, seed: int, split: str) -> None:
@@ -193,6 +205,8 @@ def _prepare(jobs: Sequence[Job], dealt: dict[str, Folds]) -> tuple[list[Job], l
         except PylorusError as error:
             reasons = listing((f"{item.id}: {item.reason}" for item in failures.values()), 2)
             raise PylorusError(f"{error} {reasons}".strip()) from None
+        rows = pd.concat(cases.rows for cases in (job.cases, job.test) if cases)
+        refuse_copies(job.method.contents(rows), rows["patient"].to_dict())
     return jobs, list(failures.values())
 
 
@@ -207,6 +221,7 @@ def _save_model(folder: Path, job: Job, result: Validation) -> None:
         seed=method.setup.seed,
         settings=method.settings.model_dump(mode="json"),
         decision=result.decision,
+        appearance=result.appearance,
         holds_patient_data=result.model.holds_patient_data,
         state=result.model.save(folder),
     ).write(folder)

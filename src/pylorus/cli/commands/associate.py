@@ -18,7 +18,7 @@ SURVIVAL: Group = (
         "event": (str, "The column that says whether the event happened."),
         "adjust": (str, "Columns to adjust for, as in age,sex,stage."),
         "cut": (float, "Split the score here rather than at its median."),
-        "age_cut": (float, "Split age here (65); 0 leaves it uncut."),
+        "age_cut": (float, "Adjust for age cut in two here, not for age itself."),
     },
 )
 GENES: Group = (
@@ -38,8 +38,18 @@ def associate(
     source: Annotated[Path, Argument(help="A run's folder, or any table with a score.")],
     score: Annotated[str | None, Option(help="Its column; a run's own by default.")] = None,
     output: Output = Path("pylorus-associate"),
-    against: Annotated[str | None, Option(help="Columns to test; by default all.")] = None,
+    against: Annotated[
+        str | None, Option(help="Columns to test; by default measurements and standard ones.")
+    ] = None,
+    group_stages: Annotated[
+        bool,
+        Option(
+            "--group-stages", help="Adjust for stage as I-II or III-IV.", rich_help_panel="Survival"
+        ),
+    ] = False,
     **options: Any,
 ) -> Result:
     """Relate a score to survival, clinical columns, immune cells and genes."""
-    return pylorus.associate(source, score, output, against=against, **options)
+    return pylorus.associate(
+        source, score, output, against=against, group_stages=group_stages, **options
+    )

@@ -35,12 +35,13 @@ VALIDATION: Group = (
         "folds": (int, "How many folds. The default is 5."),
         "repeats": (int, "How many times to deal the folds. The default is 1."),
         "seed": (int, "The default is 0."),
-        "split": (str, "patient or site. By default, site where every fold can have every class."),
+        "split": (str, "patient or site. By default, site wherever the classes allow."),
         "test": (Path, "An external cohort to score the final model on."),
         "test_clinical": (Path, "As --clinical, for the test cohort."),
         "test_files": (Path, "As --files, for the test cohort."),
         "test_where": (str, "Rows to hold out as the test cohort, as in site=Seoul."),
         "prevalence": (float, "The true share of positives, if the cohort is enriched."),
+        "describe": (str, "Columns to describe in the report, besides age, sex and stage."),
     },
 )
 

@@ -9,8 +9,9 @@ import numpy as np
 from pylorus.learn.cases import Cases
 from pylorus.learn.ct.heads import Inner
 from pylorus.learn.ct.measures import Measurements
-from pylorus.learn.ct.parts import Arrays, Fitted, Part, arrays_under, rows_of
+from pylorus.learn.ct.parts import Arrays, Fitted, Part, rows_of
 from pylorus.learn.ct.vit_settings import Transformer
+from pylorus.learn.model_folder import arrays_under
 
 if TYPE_CHECKING:
     from pylorus.learn.ct.vit import CubeNetwork

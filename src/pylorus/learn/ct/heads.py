@@ -47,7 +47,7 @@ class TableHead:
 
 
 def ridge_head(
-    values: np.ndarray, truth: np.ndarray, patients: np.ndarray, inner: Inner, tame: bool
+    values: np.ndarray, truth: np.ndarray, groups: np.ndarray, inner: Inner, tame: bool
 ) -> tuple[TableHead, np.ndarray]:
     """A head, and the inner held-out scores. `truth` is one-hot, here and below."""
     centre, scale = _scaling(values)
@@ -58,7 +58,7 @@ def ridge_head(
         # A feature that is nearly always the same has no quartile range.
         scale = scale / np.maximum((high - low) * scale, 0.05)
     inputs = _standardised(values, centre, scale)
-    linear, held_out = fit_ridge([np.arcsinh(inputs) if tame else inputs], truth, patients, inner)
+    linear, held_out = fit_ridge([np.arcsinh(inputs) if tame else inputs], truth, groups, inner)
     tamed = np.ones(1) if tame else None
     return TableHead(centre, scale, linear.weights, linear.offsets, tamed), held_out
 
@@ -117,10 +117,17 @@ def lasso_head(values: np.ndarray, truth: np.ndarray, inner: Inner) -> tuple[Tab
         return fit
 
     scores = np.array([_held_out(at(each), values, truth, inner) for each in _LASSO_PENALTIES])
+    for held in inner:  # Each fold's intercepts carry the case mix of the other folds.
+        shift = _log_odds(truth) - _log_odds(truth[~held])
+        scores[:, held] += shift * ([0, 1] if len(shift) == 2 else 1)
     losses = np.logaddexp.reduce(scores, axis=2) - (scores * truth).sum(axis=2)
     best = losses[losses.mean(axis=1).argmin()]
     chosen = np.argmax(losses.mean(axis=1) <= best.mean() + best.std() / np.sqrt(len(best)))
     return at(_LASSO_PENALTIES[chosen])(np.ones(len(values), bool)), scores[chosen]
+
+
+def _log_odds(truth: np.ndarray) -> np.ndarray:
+    return np.log((truth.sum(axis=0) + 0.5) / ((1 - truth).sum(axis=0) + 0.5))
 
 
 def _scaling(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

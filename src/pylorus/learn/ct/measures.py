@@ -26,6 +26,22 @@ class Size(Frozen):
         return np.log([readings[0].volume_ml])
 
 
+class Looks(Frozen):
+    """A lesion's density and that of its surroundings, to know one unlike the training lesions."""
+
+    near_mm: float = 10
+
+    def take(self, readings: Sequence[Lesion]) -> np.ndarray:
+        lesion = readings[0]
+        near = lesion.cropped(
+            widened(lesion.box, self.near_mm / lesion.ct.spacing, lesion.mask.shape)
+        )
+        inside, around = near.ct.voxels[near.mask], near.ct.voxels
+        densities = [np.percentile(part, [10, 50, 90]) for part in (inside, around)]
+        # A step of 100 HU counts as much as a threefold volume.
+        return np.r_[np.concatenate(densities) / 100, np.log(lesion.volume_ml)]
+
+
 class Cube(Frozen):
     size: int = Field(default=24, ge=8, le=128)
     margin_mm: float = Field(default=8, ge=0, le=100)
@@ -52,7 +68,7 @@ class Radiomics(Frozen):
         return found
 
 
-Measure = Size | Cube | Radiomics
+Measure = Size | Looks | Cube | Radiomics
 
 
 @dataclass

@@ -11,11 +11,12 @@ import pandas as pd
 from pylorus.learn.cases import Cases, Target
 from pylorus.learn.ct.deep_part import DeepPart
 from pylorus.learn.ct.measures import Measurements
-from pylorus.learn.ct.parts import CovariatePart, Part, SizePart, SlidePart, arrays_under
+from pylorus.learn.ct.parts import CovariatePart, Part, SizePart, SlidePart
 from pylorus.learn.ct.radiomics_part import RadiomicsPart
 from pylorus.learn.ct.stack import Stack
 from pylorus.learn.method import Model
-from pylorus.learn.model_folder import read_arrays, write_arrays
+from pylorus.learn.model_folder import arrays_under, read_arrays, write_arrays
+from pylorus.learn.novelty import flagged
 
 _PARTS: dict[str, Any] = {
     kind.name: kind for kind in (SizePart, RadiomicsPart, DeepPart, CovariatePart, SlidePart)
@@ -44,6 +45,9 @@ class LesionModel(Model):
         table = pd.DataFrame(self.stack.probabilities(scores), columns=self.target.score_columns)
         if self.part(SlidePart):
             table["with_slide"] = np.isfinite(scores).all(axis=(0, 2))
+        if covariates := self.part(CovariatePart):
+            encoder = covariates.encoder
+            table = flagged(table, encoder.outside(cases.values(encoder.columns)))
         return table
 
     def save(self, folder: Path) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from pylorus.learn.bag_source import BAG_KINDS, BagSource, Provenance
 from pylorus.learn.cases import Cases
 from pylorus.learn.ct.heads import Inner, TableHead, ridge_head
 from pylorus.learn.ct.measures import Measurements, Size
+from pylorus.learn.folds import held_out_together
 from pylorus.learn.outcome import Outcome
 
 Arrays = Mapping[str, np.ndarray]
@@ -38,17 +39,13 @@ class Part(ABC):
         """What the class's `restore(store, state, arrays)` needs."""
 
 
-def arrays_under(prefix: str, arrays: Arrays) -> Arrays:
-    split = ((name.partition("/"), values) for name, values in arrays.items())
-    return {rest: values for (first, _, rest), values in split if first == prefix}
-
-
 def rows_of(cases: Cases) -> pd.DataFrame:
     return cases.rows.loc[cases.table["id"]]
 
 
 def _ridge(values: np.ndarray, cases: Cases, inner: Inner) -> tuple[TableHead, np.ndarray]:
-    return ridge_head(values, Outcome.of(cases).observed, cases.patients, inner, tame=False)
+    groups = held_out_together(cases, inner)
+    return ridge_head(values, Outcome.of(cases).observed, groups, inner, tame=False)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pylorus.learn.cases import Cases
 from pylorus.learn.ct.heads import Inner, TableHead, lasso_head, ridge_head, svm_head
 from pylorus.learn.ct.measures import Measurements, Radiomics
 from pylorus.learn.ct.parts import Arrays, Fitted, Part, rows_of
+from pylorus.learn.folds import held_out_together
 from pylorus.learn.outcome import Outcome
 from pylorus.stats.icc import icc
 
@@ -82,7 +83,9 @@ class RadiomicsPart(Part):
         head, held_out = {
             "svm": lambda: svm_head(values, truth, inner, settings.components),
             "lasso": lambda: lasso_head(values, truth, inner),
-            "ridge": lambda: ridge_head(values, truth, cases.patients, inner, tame=True),
+            "ridge": lambda: ridge_head(
+                values, truth, held_out_together(cases, inner), inner, tame=True
+            ),
         }[settings.model]()
         selection = Selection(
             measure=measure,

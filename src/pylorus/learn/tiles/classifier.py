@@ -1,12 +1,13 @@
 """A fitted tile classifier, and its folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from pylorus.core.recipe import Recipe
 from pylorus.engine.encoders import encoder_for, stored_encoder
@@ -20,9 +21,7 @@ _AT_ONCE = 20_000
 
 
 def probabilities(head: Linear, features: np.ndarray) -> np.ndarray:
-    logits = features @ head.weights + head.offsets
-    odds = np.exp(logits - logits.max(-1, keepdims=True))
-    return odds / odds.sum(-1, keepdims=True)
+    return softmax(features @ head.weights + head.offsets, axis=-1)
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,17 @@ class TileClassifier:
 
     def classify(self, source: TileSource, tiles: pd.DataFrame) -> np.ndarray:
         """Tiles x classes."""
+        return softmax(self.logits(source, tiles), axis=1)
+
+    def logits(self, source: TileSource, tiles: pd.DataFrame) -> np.ndarray:
         parts = (tiles.iloc[start : start + _AT_ONCE] for start in range(0, len(tiles), _AT_ONCE))
         features = (self.backbone.features(source, part, self.recipe.stain) for part in parts)
-        scores = [probabilities(self.head, part) for part in features]
+        scores = [self.head.scores([part]) for part in features]
         return np.vstack([np.empty((0, len(self.classes))), *scores])
+
+    def calibrated(self, slope: float, offsets: np.ndarray) -> Self:
+        head = Linear(slope * self.head.weights, slope * self.head.offsets + offsets)
+        return replace(self, head=head)
 
     def save(self, folder: Path) -> dict[str, Any]:
         write_arrays(folder, vars(self.head))

@@ -1,7 +1,6 @@
 """`ebv-regions`: EBV from tumour and from normal tissue, beside lymphocytes (Zhang et al. 2021)."""
 
 from dataclasses import replace
-from math import nan
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,9 @@ from pylorus.core.files import write_csv
 from pylorus.core.recipe import Tiling
 from pylorus.core.result import Exclusion
 from pylorus.learn.cases import Cases, Target
-from pylorus.learn.method import Fit, Model
+from pylorus.learn.folds import inner_folds
+from pylorus.learn.method import Fit, Model, cross_fit
+from pylorus.learn.novelty import flagged
 from pylorus.learn.targets import Request
 from pylorus.learn.tiles.choosing import AnyTiles
 from pylorus.learn.tiles.classifier import TileClassifier
@@ -96,17 +97,17 @@ class EbvRegions(Method[EbvRegionsSettings]):
                 "In one fold the gate found no tumour in any training patient of one EBV status. "
                 "Check the gate's maps with `pylorus predict`, or annotate more slides."
             )
-        model = EbvRegionsModel(
-            gate,
-            {region: fit.classifier for region, fit in fits.items()},
-            self._slides,
-            self._counter,
-        )
-        inner = np.full((len(cases), 2), nan)
-        if (held := cases.table["patient"].isin(fits[TUMOUR].held_out).to_numpy()).any():
-            unfitted = replace(model, classifiers={TUMOUR: fits[TUMOUR].inner})
-            inner[held] = unfitted.predict(cases.subset(held))[cases.target.score_columns]
-        return Fit(model, inner)
+        model, tumour = EbvRegionsModel(gate, fits, self._slides, self._counter), by_region[TUMOUR]
+
+        def shares(held: np.ndarray) -> np.ndarray:
+            others = tumour[~tumour["patient"].isin(cases.patients[held])]
+            if others["truth"].nunique() < 2:
+                return np.full((held.sum(), 2), np.nan)
+            without = replace(model, classifiers={TUMOUR: trainer.fit(others, classes, stain)})
+            return without.predict(cases.subset(held))[cases.target.score_columns].to_numpy(float)
+
+        inner = inner_folds(cases, self.setup.seed)
+        return Fit(model, cross_fit(cases.labels, inner, shares), inner)
 
     def held_out(self, model: Model, cases: Cases) -> pd.DataFrame:
         assert isinstance(model, EbvRegionsModel)
@@ -137,6 +138,13 @@ class EbvRegions(Method[EbvRegionsSettings]):
         gate = Gate.load(folder / "gate", state["gate"], options)
         return EbvRegionsModel(gate, classifiers, slides, counter)
 
+    def supplied(self) -> list[str]:
+        given = {
+            "the gate": self.settings.gate.model,
+            "the nucleus model": self.settings.nuclei_model,
+        }
+        return [name for name, path in given.items() if path]
+
     def describe(self, model: Model) -> str:
         assert isinstance(model, EbvRegionsModel)
         gate = "A tile classifier trained beforehand told tumour from normal tissue."
@@ -146,8 +154,9 @@ class EbvRegions(Method[EbvRegionsSettings]):
         return (
             f"{gate} Two models, for tumour and for normal tiles, then learnt from each patient's "
             f"status alone. {describe_classifier(model.classifiers[TUMOUR], self.settings)} A "
-            "region's score was the share of its tiles above 0.5; the tumour score was the main one, "
-            f"and under 10 normal tiles gave no normal score. Infiltration was taken from {source}, "
+            "region's score was the share of its tiles above 0.5. The tumour score was calibrated "
+            "to give the probability, and under 10 normal tiles gave no normal score. "
+            f"Infiltration was taken from {source}, "
             "and correlated with tile scores within each slide and region (Pearson)."
         )
 
@@ -180,6 +189,9 @@ class EbvRegions(Method[EbvRegionsSettings]):
             table = readable.table[["patient"]]
             if len(readable):
                 scores = validation.model.predict(readable)
+                if known := validation.appearance:
+                    looks = self.appearance(readable.rows)
+                    scores = flagged(scores, known.reasons(looks, readable.table["inputs"]))
                 table = table.join(validation.decision.apply(target, scores))
             lost = rows[~rows["patient"].isin(table["patient"])]
             reasons = lost[["patient"]].assign(note=lost["id"].map(failed))

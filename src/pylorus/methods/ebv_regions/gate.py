@@ -60,4 +60,4 @@ class AnnotatedGate:
     def fit(self, cases: Cases) -> Gate:
         tiles = self._tiles[self._tiles["input"].isin(cases.rows["id"])]
         stain = self._trainer.stain(cases.reference_rows())
-        return Gate(self._trainer.fit(tiles, self._classes, stain).classifier, self._regions)
+        return Gate(self._trainer.fit(tiles, self._classes, stain), self._regions)

@@ -37,7 +37,11 @@ def write_region_maps(folder: Path, slides: Slides, name: str, tiles: pd.DataFra
     ).top_class()
     save_map(folder / "regions.png", class_map(backdrop, labels, _COLOURS, name))
     heats = {
-        f"ebv-{region}.png": (np.where(own, values["score"], np.nan), f"P(EBV), {region}", (0, 1))
+        f"ebv-{region}.png": (
+            np.where(own, values["score"], np.nan),
+            f"EBV score, {region}",
+            (0, 1),
+        )
         for region, own in inside.items()
     }
     most = np.nanmax([*values["infiltration"], 0]) or 1

@@ -139,13 +139,17 @@ def region_scores(tiles: pd.DataFrame) -> tuple[dict[str, float], list[str]]:
     """The share of each region's tiles above one half, its mean infiltration, and why not."""
     scores: dict[str, float] = {}
     notes = []
+    regions, score, infiltration = (
+        tiles[c].to_numpy() for c in ("region", "score", "infiltration")
+    )
     for region, fewest in FEWEST_TILES.items():
-        own = tiles[tiles["region"] == region]
-        enough, modelled = len(own) >= fewest, own["score"].notna().all()
-        scores[f"score_{region}"] = (own["score"] > 0.5).mean() if enough and modelled else nan
-        scores[f"score_{region}_infiltration"] = own["infiltration"].mean() if enough else nan
+        own = score[inside := regions == region]
+        counted = infiltration[inside & np.isfinite(infiltration)]
+        enough, modelled = len(own) >= fewest, np.isfinite(own).all()
+        scores[f"score_{region}"] = (own > 0.5).mean() if enough and modelled else nan
+        scores[f"score_{region}_infiltration"] = counted.mean() if enough and len(counted) else nan
         scores[f"{region}_tiles"] = len(own)
-        if own.empty:
+        if not len(own):
             notes.append(f"No {region} tissue was found.")
         elif not enough:
             notes.append(f"Too little {region} tissue to score: {len(own)} of {fewest} tiles.")

@@ -1,7 +1,6 @@
 """`ebv-tracer`: map benign tissue and EBV-positive and -negative tumour, then score the areas."""
 
 from dataclasses import replace
-from math import nan
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,14 +12,15 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.files import write_csv
 from pylorus.core.result import Exclusion
 from pylorus.learn.cases import Cases, Target
-from pylorus.learn.method import Fit, Model
+from pylorus.learn.folds import inner_folds
+from pylorus.learn.method import Fit, Model, cross_fit
 from pylorus.learn.targets import Request
 from pylorus.learn.tiles.choosing import AnyTiles
 from pylorus.learn.tiles.classifier import TileClassifier
 from pylorus.learn.tiles.settings import TileSettings
 from pylorus.learn.tiles.slide_map import SlideMap
 from pylorus.learn.tiles.source import COLUMNS
-from pylorus.learn.tiles.trainer import TileFit, TileTrainer
+from pylorus.learn.tiles.trainer import TileTrainer
 from pylorus.learn.validation import Validation
 from pylorus.methods._class_maps import PICTURE
 from pylorus.methods._lymphocytes import LymphocyteCounter
@@ -55,7 +55,7 @@ class EbvTracer(Method[EbvTracerSettings]):
         super().__init__(setup)
         self._tiles = pd.DataFrame(columns=COLUMNS)
         self._tile_predictions: list[pd.DataFrame] = []
-        self._fits: dict[tuple[frozenset[str], ...], TileFit] = {}
+        self._fits: dict[tuple[frozenset[str], ...], TileClassifier] = {}
         self._mapped: dict[tuple[object, ...], pd.DataFrame] = {}
         self._counter: LymphocyteCounter | None = None
 
@@ -92,16 +92,22 @@ class EbvTracer(Method[EbvTracerSettings]):
         return self.trainer.source.add(rows, AnyTiles(1))[1] if len(rows) else []
 
     def fit(self, cases: Cases) -> Fit:
-        fitted = self._fit_tiles(cases)
+        classifier, seed = self._fit_tiles(cases), self.setup.seed
+        inner = inner_folds(cases, seed)
         if self._counter:
-            seed = self.setup.seed
-            fusion, inner = LymphocyteFusion.fit(self._counter, cases, self._cross_score, seed)
-            return Fit(EbvTracerModel(fitted.classifier, fusion), inner)
-        inner = np.full((len(cases), 2), nan)
-        if (held := cases.table["patient"].isin(fitted.held_out).to_numpy()).any():
-            scores = EbvTracerModel(fitted.inner).predict(cases.subset(held))
-            inner[held] = scores[cases.target.score_columns]
-        return Fit(EbvTracerModel(fitted.classifier), inner)
+            fusion, scores = LymphocyteFusion.fit(
+                self._counter, cases, self._cross_score, inner, seed
+            )
+            return Fit(EbvTracerModel(classifier, fusion), scores, inner)
+
+        def shares(held: np.ndarray) -> np.ndarray:
+            training = cases.subset(~held)
+            if set(self._tiles_of(training)["truth"]) != set(CLASSES):
+                return np.full((held.sum(), 2), np.nan)
+            scores = self._cross_score(training, cases.subset(held))
+            return scores[cases.target.score_columns].to_numpy(float)
+
+        return Fit(EbvTracerModel(classifier), cross_fit(cases.labels, inner, shares), inner)
 
     def held_out(self, model: Model, cases: Cases) -> pd.DataFrame:
         assert isinstance(model, EbvTracerModel)
@@ -124,6 +130,9 @@ class EbvTracer(Method[EbvTracerSettings]):
     def load(self, folder: Path, target: Target, state: dict[str, Any]) -> Model:
         return EbvTracerModel.load(folder, state, self.setup.options)
 
+    def supplied(self) -> list[str]:
+        return ["the nucleus model"] if self.settings.nuclei_model and self._counter else []
+
     def describe(self, model: Model) -> str:
         assert isinstance(model, EbvTracerModel)
         main = (
@@ -131,7 +140,7 @@ class EbvTracer(Method[EbvTracerSettings]):
             "after HoVer-Net), were joined by a perceptron with two hidden layers of 64 units, "
             "which was trained on out-of-fold scores of the training patients."
             if model.fusion
-            else "The first was the main score."
+            else "The first, calibrated, was the main score."
         )
         return (
             f"{describe_classifier(model.classifier, self.settings)} Following EBV-TRACER, tiles "
@@ -152,7 +161,7 @@ class EbvTracer(Method[EbvTracerSettings]):
             table = table.join(model.score(cases, areas, []))
         return Applied(table, failures, {name: output / name / PICTURE for name in areas})
 
-    def _fit_tiles(self, cases: Cases) -> TileFit:
+    def _fit_tiles(self, cases: Cases) -> TileClassifier:
         """Kept, since leaving out fold 1 within fold 2 is leaving out fold 2 within fold 1."""
         reference = cases.reference_rows()
         if (key := (frozenset(cases.rows["id"]), frozenset(reference["id"]))) not in self._fits:
@@ -161,11 +170,11 @@ class EbvTracer(Method[EbvTracerSettings]):
         return self._fits[key]
 
     def _cross_score(self, training: Cases, held_out: Cases) -> pd.DataFrame:
-        return self._scores_by(self._fit_tiles(training).classifier, held_out)
+        return self._scores_by(self._fit_tiles(training), held_out)
 
     def _scores_by(self, classifier: TileClassifier, cases: Cases) -> pd.DataFrame:
         """Kept, since the final fusion learns from the very scores that validation reports."""
-        (learnt,) = (key for key, fit in self._fits.items() if fit.classifier is classifier)
+        learnt = next(key for key, fitted in self._fits.items() if fitted is classifier)
         if (key := (learnt, *cases.table["id"])) not in self._mapped:
             self._mapped[key] = EbvTracerModel(classifier).predict(cases.unlabelled())
         return self._mapped[key]

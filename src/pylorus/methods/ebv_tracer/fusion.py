@@ -1,6 +1,6 @@
 """EBV-TRACER's last step: its three scores and two lymphocyte shares, joined by an MLP."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +11,6 @@ import pandas as pd
 from pylorus.core.errors import PylorusError
 from pylorus.core.options import Options
 from pylorus.learn.cases import Cases
-from pylorus.learn.folds import inner_folds
 from pylorus.learn.fusion import Fusion, fit_fusion
 from pylorus.learn.model_folder import read_arrays, write_arrays
 from pylorus.methods._lymphocytes import SHARES, LymphocyteCounter
@@ -31,11 +30,16 @@ class LymphocyteFusion:
 
     @classmethod
     def fit(
-        cls, counter: LymphocyteCounter, cases: Cases, score: CrossScorer, seed: int
+        cls,
+        counter: LymphocyteCounter,
+        cases: Cases,
+        score: CrossScorer,
+        inner: Sequence[np.ndarray],
+        seed: int,
     ) -> tuple[Self, np.ndarray]:
-        """Also gives the training cases' own out-of-fold probabilities."""
+        """Also gives the training cases' scores on the `inner` folds."""
         parts = []
-        for held in inner_folds(cases, seed):
+        for held in inner:
             try:
                 scores = score(cases.subset(~held), cases.subset(held))
             except PylorusError as error:
@@ -45,8 +49,8 @@ class LymphocyteFusion:
                 ) from None
             parts.append(scores.set_axis(np.flatnonzero(held)))
         table = _with_lymphocytes(counter, cases, pd.concat(parts).sort_index())
-        mlp, inner = fit_fusion(cases, _values(table), seed)
-        return cls(counter, mlp), inner
+        mlp, held_out = fit_fusion(cases.labels == 1, _values(table), inner, seed)
+        return cls(counter, mlp), held_out
 
     def apply(self, cases: Cases, scores: pd.DataFrame) -> pd.DataFrame:
         """`scores` with the lymphocyte shares added, and the fusion as the probabilities."""

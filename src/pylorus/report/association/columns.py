@@ -4,25 +4,24 @@ import pandas as pd
 
 from pylorus.core.errors import listing
 from pylorus.report.association import Analysis, figures
+from pylorus.report.association.scores import Scores
 from pylorus.report.page import Block, Plot, Section, Table, Text
 from pylorus.report.wording import count, interval, number, p_phrase, p_value
-from pylorus.stats.correlation import correlate
 from pylorus.stats.estimate import Estimate
-from pylorus.stats.groups import describe, rank_test
+from pylorus.stats.groups import describe
 from pylorus.stats.multiple import adjusted
 
 MOST_DRAWN = 6
 _CORRELATION = ["rho", "low", "high", "pearson_r", "pearson_p"]
 
 
-def column_analysis(score: pd.Series, measures: pd.DataFrame, passed_over: list[str]) -> Analysis:
+def column_analysis(scores: Scores, measures: pd.DataFrame, passed_over: int) -> Analysis:
     """`measures` holds floats and categoricals, by patient."""
-    numeric = measures.select_dtypes(float)
-    tests = correlate(numeric.T, score).assign(test="Spearman").to_dict("index")
+    score, numeric = scores.values, measures.select_dtypes(float)
+    tests = scores.correlations(numeric.T).assign(test="Spearman").to_dict("index")
     groups = {}
     for name, column in measures.drop(columns=numeric.columns).items():
-        groups[name] = {str(level): own for level, own in score.groupby(column, observed=True)}
-        test, p = rank_test(groups[name])
+        groups[name], test, p = scores.between(column)
         tests[name] = {"n": column.count(), "test": test, "p": p}
     table = pd.DataFrame.from_dict(tests, orient="index").reindex(
         columns=["test", "n", *_CORRELATION, "p"]
@@ -55,8 +54,11 @@ def column_analysis(score: pd.Series, measures: pd.DataFrame, passed_over: list[
     shown = pd.DataFrame(rows, columns=["Column", "n", "Test", "Finding", "p", "q"])
     blocks: list[Block] = [Table(shown, caption), *plots]
     if passed_over:
-        text = "Passed over, as neither numbers nor groups with one value per patient"
-        blocks.append(Text(f"{text}: {listing(passed_over, 30)}.", "note"))
+        text = (
+            f"Not tested: {count(passed_over, 'other column')}. Text and codes may identify a "
+            "patient, so only measurements and standard columns are tested unless named in --against."
+        )
+        blocks.append(Text(text, "note"))
     tables = {"columns": table.reset_index(names="column")} | (
         {"groups": described} if groups else {}
     )

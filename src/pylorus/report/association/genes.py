@@ -7,18 +7,18 @@ import pandas as pd
 from pylorus.omics.gene_sets import LARGEST_SET, SMALLEST_SET, over_representation
 from pylorus.report.association import Analysis, figures
 from pylorus.report.association.columns import MOST_DRAWN, discoveries, rho_of
+from pylorus.report.association.scores import Scores
 from pylorus.report.page import Block, Plot, Section, Table, Text
 from pylorus.report.wording import count, interval, number, p_phrase, p_value
-from pylorus.stats.correlation import correlate
 
 _TOP = 10
 _LARGEST_PANEL = 5000
 _FEW_FOR_BASE = 1000
 
 
-def gene_analysis(score: pd.Series, expression: pd.DataFrame, named: Sequence[str]) -> Analysis:
-    """`expression` is genes by patients, and has every patient of `score`."""
-    table = correlate(expression, score).sort_values("p", kind="stable")
+def gene_analysis(scores: Scores, expression: pd.DataFrame, named: Sequence[str]) -> Analysis:
+    """`expression` is genes by patients, and has every patient of `scores`."""
+    score, table = scores.values, scores.correlations(expression).sort_values("p", kind="stable")
     tested = count(table["p"].count(), "gene")
     blocks: list[Block] = [
         Text(
@@ -76,9 +76,9 @@ def gene_set_analysis(
     return Analysis.of(Section("Gene sets", blocks), summary, gene_sets=pd.concat(tables))
 
 
-def immune_analysis(score: pd.Series, cells: pd.DataFrame, shared_genes: int) -> Analysis:
+def immune_analysis(scores: Scores, cells: pd.DataFrame, shared_genes: int) -> Analysis:
     """`cells` is BASE scores, cell types by patients."""
-    table = correlate(cells, score).sort_values("p", kind="stable")
+    score, table = scores.values, scores.correlations(cells).sort_values("p", kind="stable")
     text = (
         f"BASE scores from the {shared_genes:,} genes that the signature and the expression table "
         "share. A score ranks patients for one cell type; it is not a share of cells."

@@ -10,34 +10,40 @@ from pylorus.cohort.terms import regression_terms
 from pylorus.core.errors import InputError
 from pylorus.core.result import Exclusion
 from pylorus.report.association import Analysis, figures
+from pylorus.report.association.scores import Scores
 from pylorus.report.kaplan_meier import survival_groups
 from pylorus.report.page import Block, Findings, Plot, Section, Table, Text
 from pylorus.report.wording import count, interval, p_phrase, p_value
 from pylorus.stats.cox import Cox, fit_cox, hazard_ratio
 from pylorus.stats.estimate import Estimate
 from pylorus.stats.multiple import adjusted
-from pylorus.stats.survival import kaplan_meier
+from pylorus.stats.survival import kaplan_meier, martingale_residuals
 
 _SINGLE, _ADJUSTED, _CONTINUOUS = "single", "adjusted", "adjusted, score uncut"
 _EVENTS_PER_TERM = 5
 
 
 def survival_analysis(
-    score: pd.Series,
+    scores: Scores,
     follow_up: pd.DataFrame,
     factors: pd.DataFrame,
     time_name: str,
     cut: float | None,
 ) -> Analysis:
     """All are indexed by patient. Without a `cut`, the groups part at the median score."""
-    name, total, score = str(score.name), len(score), score[follow_up.index]
+    name, total, scores = scores.name, len(scores.values), scores.of(follow_up.index)
+    score, follow_up = scores.values, follow_up.assign(stratum=scores.stratum)
+    outcome = martingale_residuals(follow_up["time"].to_numpy(), follow_up["event"].to_numpy())
+    inflation = float(scores.inflation(pd.DataFrame([outcome], columns=score.index))[0])
     at = float(score.median()) if cut is None else cut
     # A median that is also the highest score, as with a yes-or-no score, belongs to the top group.
     inclusive = cut is None and at == score.max()
     high = score >= at if inclusive else score > at
     rule = f"High is a score {'of at least' if inclusive else 'above'} {at:.3g}"
     rule += ", the median." if cut is None else "."
-    blocks, numbers = survival_groups(follow_up, high.to_numpy(), name, time_name, rule)
+    blocks, numbers = survival_groups(
+        follow_up, high.to_numpy(), name, time_name, rule, scores.stratum.to_numpy(), inflation
+    )
 
     group = high.map({False: "low", True: "high"}).astype(pd.CategoricalDtype(["low", "high"]))
     forms = {_ADJUSTED: group, _CONTINUOUS: score} if numbers else {_CONTINUOUS: score}
@@ -52,7 +58,7 @@ def survival_analysis(
     for model, measures in designs:
         label = f"Cox model ({model})" + f" of {measures.columns[0]}" * (model == _SINGLE)
         try:
-            cox, terms = _fit(follow_up, measures)
+            cox, terms = _fit(follow_up, measures, inflation if measures.columns[0] == name else 1)
         except InputError as error:
             problems.append(Exclusion(label, str(error)))
             continue
@@ -82,12 +88,15 @@ def survival_analysis(
     return Analysis(Findings(sections, {"survival": numbers}, summary), tables, tuple(problems))
 
 
-def _fit(follow_up: pd.DataFrame, measures: pd.DataFrame) -> tuple[Cox, pd.DataFrame]:
+def _fit(
+    follow_up: pd.DataFrame, measures: pd.DataFrame, inflation: float
+) -> tuple[Cox, pd.DataFrame]:
     complete = measures.dropna()
     if complete.empty:
         raise InputError("No patient has a value in every column of the model.")
     terms, own = regression_terms(complete), follow_up.loc[complete.index]
-    return fit_cox(own["time"].to_numpy(), own["event"].to_numpy(), terms), terms
+    time, event, stratum = (own[name].to_numpy() for name in ("time", "event", "stratum"))
+    return fit_cox(time, event, terms, stratum, inflation), terms
 
 
 def _rows(model: str, cox: Cox, terms: pd.DataFrame) -> Iterator[dict[str, object]]:

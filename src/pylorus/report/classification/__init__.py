@@ -12,6 +12,7 @@ from pylorus.report.classification.sections import sections
 from pylorus.report.classification.study import Study
 from pylorus.report.models import Design, by_design
 from pylorus.report.page import Findings
+from pylorus.report.sites import groupings
 
 
 def check_prevalence(prevalence: float | None, classes: Sequence[str]) -> None:
@@ -27,7 +28,6 @@ def classification_findings(
     predictions: pd.DataFrame,
     classes: Sequence[str],
     *,
-    groups: pd.DataFrame | None = None,
     prevalence: float | None = None,
     seed: int = 0,
     unit: str = "case",
@@ -36,26 +36,24 @@ def classification_findings(
     """Findings whose numbers lie under metrics["targets"][target]["cross_validation" or "test"].
 
     `predictions` has id, patient, target, method, fold, truth, predicted and prob_<class>, and may
-    have stain, repeat, ruled_out and score_<name>. Of two classes the positive is last. `groups`
-    has a column per grouping, such as site, and is indexed by id. `unit` names a row where patients
-    have several. `design` describes predictions that are not our own cross-validation or test.
+    have stain, repeat, site, scanner, cohort, instability, ruled_out and score_<name>. Of two classes
+    the positive is last. `unit` names a row where patients have several. `design` describes
+    predictions that are not our own cross-validation or test.
     """
     target, classes = str(predictions["target"].iloc[0]), [str(name) for name in classes]
     predictions, unscored = _scored(predictions)
     parts = [(design, predictions)] if design else list(by_design(predictions))
     studies = []
     for part, rows in parts:
-        models, ids = read_models(rows, classes, seed)
+        models = read_models(rows, classes, seed)
         own, rivals = ([one for one in models if one.rival is rival] for rival in (False, True))
-        of_case = pd.DataFrame() if groups is None else groups[~groups.index.duplicated()]
         numbers = {
             "models": {one.name: measure(one, classes, prevalence, part.point) for one in own},
             "rival_scores": {one.name: measure(one, classes, None, part.point) for one in rivals},
             "comparisons": compare(models),
             "groups": {
-                str(kind): by_group(own, classes, column, seed)
-                for kind, column in of_case.reindex(ids).items()
-                if column.nunique() > 1
+                kind: by_group(own, classes, of_row, names, seed)
+                for kind, of_row, names in groupings(rows)
             },
         }
         heading = (
@@ -64,10 +62,10 @@ def classification_findings(
         studies.append(Study(target, classes, part, heading, models, numbers, prevalence, unit))
 
     sentences = [answer.verdict(studies[0]), answer.consequence(studies[0])]
-    sentences += [answer.verdict(study) for study in studies[1:]]
-    sentences += [unscored, *(answer.fold_effect(study) for study in studies)]
-    doubts = (finding for study in studies for finding in answer.confounders(study))
-    sentences += [f"Caution: t{finding[1:]}." for finding in list(doubts)[:1]]
+    sentences.append(answer.site_conclusion(studies[0]))
+    for study in studies[1:]:
+        sentences += [answer.verdict(study), answer.site_conclusion(study)]
+    sentences.append(unscored)
     metrics = {"classes": classes, "prevalence": prevalence}
     return Findings(
         [section for study in studies for section in sections(study)],

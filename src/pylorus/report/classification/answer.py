@@ -6,9 +6,13 @@ from math import isnan
 from pylorus.report.classification.measures import FEW_PATIENTS
 from pylorus.report.classification.study import Study
 from pylorus.report.page import Cards, Text
+from pylorus.report.sites import conclusion, who_was_compared
 from pylorus.report.wording import count, interval, number, percent, span
+from pylorus.stats.thresholds import RULE_OUT_SENSITIVITY
 
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
+# An interval that reaches from chance to this high says more about the cohort than the model.
+_PROMISING, _EXCELLENT = 0.75, 0.9
 
 
 def verdict(study: Study) -> str:
@@ -19,10 +23,12 @@ def verdict(study: Study) -> str:
         accuracy = interval(numbers["accuracy"], "%", "95% interval ")
         return f"{opening}, all have one class of {study.target}: no AUC, and accuracy {accuracy}."
     figure = f"{study.auc_name} {interval(auc, prefix='95% interval ')}"
-    if numbers["better_than_chance"]:
+    if study.first.strata.confounded:
+        finding = f"{name} separates the classes of {study.target}, or their sites, with {figure}"
+    elif numbers["better_than_chance"]:
         grade = next(word for floor, word in _GRADES if round(auc.value, 2) >= floor)
         finding = f"{name} predicts {study.target} {grade}: {figure}"
-    elif auc.low > 0.5 or isnan(auc.low):
+    elif isnan(auc.low) or (auc.value > _PROMISING and auc.high > _EXCELLENT):
         finding = f"there are too few patients to show that {name} predicts {study.target} "
         finding += f"better than chance: {figure}"
     else:
@@ -33,7 +39,8 @@ def verdict(study: Study) -> str:
         finding += (
             f"; the highest of {len(models)} models was {best}, at {interval(models[best]['auc'])}"
         )
-    return f"{opening}, {finding}."
+    pooled = study.first.strata.within == "pooled"
+    return f"{opening}, {finding}." + (f" {who_was_compared('pooled')}" if pooled else "")
 
 
 def consequence(study: Study) -> str:
@@ -51,22 +58,24 @@ def consequence(study: Study) -> str:
         restated = percent(point["at_prevalence"]["tests_saved"].value)
         saved += f" ({restated} at a prevalence of {100 * study.prevalence:g}%)"
     sensitivity = point["sensitivity"]
-    return (
-        f"As a rule-out it would have saved {saved} and missed {missed(study, point['missed'])} "
-        f"positive {study.unit}s (sensitivity {percent(sensitivity.value)}, {span(sensitivity, '%')})."
+    sentence = (
+        f"As a rule-out, {study.first.name} would have saved {saved} and missed "
+        f"{missed(study, point['missed'])} positive {study.unit}s (sensitivity "
+        f"{percent(sensitivity.value)}, {span(sensitivity, '%')})"
     )
+    if round(sensitivity.value, 2) < RULE_OUT_SENSITIVITY:
+        return f"{sentence}, which falls short of the {RULE_OUT_SENSITIVITY:.0%} that it aimed for."
+    return f"{sentence}."
 
 
-def fold_effect(study: Study) -> str:
-    numbers = study.first_numbers
-    within = numbers.get("auc_within_folds")
-    if within is None or not abs(within.value - numbers["auc"].value) > 0.05:
-        return ""
-    return (
-        f"Comparing only {study.unit}s of the same fold, the {study.auc_name} is "
-        f"{interval(within)}: the two can differ when folds differ in their share of each class, "
-        "because each fold's model carries the share that it was trained on."
-    )
+def site_conclusion(study: Study) -> str:
+    groups = {
+        kind: (group["association_p"], group["within_auc"][study.first.name])
+        for kind, group in study.numbers["groups"].items()
+    }
+    outcome = f"The case mix of {study.target}"
+    above_chance = study.first_numbers["better_than_chance"]
+    return conclusion(outcome, study.auc_name, study.first.strata, above_chance, groups)
 
 
 def missed(study: Study, cases: float, model: str | None = None) -> str:
@@ -74,34 +83,18 @@ def missed(study: Study, cases: float, model: str | None = None) -> str:
     return f"{cases:,.1f}".removesuffix(".0") + f" of {positives:,}"
 
 
-def confounders(study: Study) -> Iterator[str]:
-    for kind, group in study.numbers["groups"].items():
-        if group["predicts_label"]:
-            yield (
-                f"The {kind} alone predicts {study.target}, with "
-                f"{study.auc_name} {interval(group['alone_auc'])}"
-            )
-
-
 def cautions(study: Study) -> Iterator[Text]:
     numbers = study.first_numbers
     if numbers["auc"].high < 0.5:
         yield Text(
             "The whole interval lies below 0.5: higher scores go with the wrong class. Check which "
-            "class is positive. Pooling folds with different class shares can also push a model "
-            "that has learnt nothing below 0.5.",
+            "class is positive.",
             "warning",
         )
     elif not numbers["better_than_chance"] and not isnan(numbers["auc"].value):
         yield Text(
             f"These results give no evidence that {study.first.name} does better than guessing. "
             "Its thresholds and curves are shown for completeness, and should not be relied on.",
-            "warning",
-        )
-    for finding in confounders(study):
-        yield Text(
-            f"{finding}. A model can score well by recognising where an image came from, so trust "
-            "the AUC within groups, given below, over the overall one.",
             "warning",
         )
     sizes = zip(study.classes, study.first.class_patients, strict=True)

@@ -7,11 +7,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pylorus.report.models import by_model
-from pylorus.stats.auc import Auc, auc, mean_auc
+from pylorus.report.models import by_model, instability_of, strata_of
+from pylorus.stats.auc import auc, mean_auc
 from pylorus.stats.bootstrap import Bootstrap
+from pylorus.stats.concordance import Concordance
 from pylorus.stats.confounding import scored_classes
 from pylorus.stats.confusion import Confusion
+from pylorus.stats.estimate import Estimate
+from pylorus.stats.strata import Strata, combined
 
 
 @dataclass(frozen=True)
@@ -23,16 +26,37 @@ class Cases:
     case: np.ndarray
     patient: np.ndarray
     repeat: np.ndarray
-    fold: np.ndarray
+    fold: np.ndarray  # one number for each fitted model
     truth: np.ndarray
     scores: np.ndarray  # rows x classes
     predicted: np.ndarray
     ruled_out: np.ndarray  # 1, 0, or NaN where the model has no rule-out point
+    row: np.ndarray  # in the table
+    strata: Strata
+    instability: float | None = None  # None: one fixed model scored every case
     rival: bool = False  # a raw score, which makes no calls of its own
 
     def where(self, rows: np.ndarray) -> "Cases":
         arrays = ("case", "patient", "repeat", "fold", "truth", "scores", "predicted", "ruled_out")
-        return replace(self, **{name: getattr(self, name)[rows] for name in arrays})
+        chosen = {name: getattr(self, name)[rows] for name in (*arrays, "row")}
+        return replace(self, strata=self.strata.where(rows), **chosen)
+
+    def within(self, group: np.ndarray) -> "Cases":
+        """Comparing only patients who also share a `group`."""
+        stratum = combined(self.strata.stratum, group)
+        return replace(self, strata=replace(self.strata, stratum=stratum, unit=self.patient))
+
+    def estimate(self, found: Concordance) -> Estimate:
+        return found.interval(self.instability)
+
+    @property
+    def resamples(self) -> Bootstrap:
+        return self.bootstrap.inflated(1 + (self.instability or 0))
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """Rows x classes: scores that can be pooled, as each one's place in its stratum."""
+        return np.column_stack([self.strata.ranks(column) for column in self.scores.T])
 
     @property
     def classes(self) -> int:
@@ -68,51 +92,52 @@ class Cases:
         return bool(self.scores.min() >= 0 and np.allclose(self.scores.sum(axis=1), 1, atol=0.02))
 
     @cached_property
-    def class_aucs(self) -> list[Auc]:
-        return self.aucs_within(self.repeat)
-
-    @cached_property
-    def auc(self) -> Auc:
-        return mean_auc(self.class_aucs)
-
-    def aucs_within(self, stratum: np.ndarray) -> list[Auc]:
+    def class_aucs(self) -> list[Concordance]:
         return [
-            auc(self.truth == k, self.scores[:, k], self.patient, self.bootstrap, stratum)
+            auc(self.truth == k, self.scores[:, k], self.strata.unit, self.strata.stratum)
             for k in scored_classes(self.classes)
         ]
 
+    @cached_property
+    def auc(self) -> Concordance:
+        return mean_auc(self.class_aucs)
+
     def confusion(self, predicted: np.ndarray) -> Confusion:
         return Confusion.of(
-            self.truth, predicted, self.classes, self.patient, self.bootstrap, self.repeats
+            self.truth, predicted, self.classes, self.patient, self.resamples, self.repeats
         )
 
 
-def read_models(
-    predictions: pd.DataFrame, classes: Sequence[str], seed: int
-) -> tuple[list[Cases], pd.Index]:
-    """The models in the table's order, then any rival scores; and each case's id."""
-    case, ids = pd.factorize(predictions["id"])
+def read_models(predictions: pd.DataFrame, classes: Sequence[str], seed: int) -> list[Cases]:
+    """The models in the table's order, then any rival scores."""
     patient, patients = pd.factorize(predictions["patient"])
-    absent = np.zeros(len(case), int)
     names = pd.Index([str(name) for name in classes])
+    truth = names.get_indexer(predictions["truth"].astype(str))
+    given = predictions.reindex(columns=["repeat", "fold", "cohort", "ruled_out"])
     everything = Cases(
         "",
         Bootstrap(len(patients), seed),
-        case,
+        pd.factorize(predictions["id"])[0],
         patient,
-        pd.factorize(predictions["repeat"])[0] if "repeat" in predictions else absent,
-        pd.factorize(predictions["fold"], use_na_sentinel=False)[0],
-        names.get_indexer(predictions["truth"].astype(str)),
+        combined(given["repeat"]),
+        combined(given["repeat"], given["fold"], given["cohort"]),
+        truth,
         predictions[[f"prob_{name}" for name in names]].to_numpy(float),
         names.get_indexer(predictions["predicted"].astype(str)),
-        predictions.reindex(columns=["ruled_out"])["ruled_out"].astype(float).to_numpy(),
+        given["ruled_out"].astype(float).to_numpy(),
+        np.arange(len(predictions)),
+        strata_of(predictions, truth),
+        instability_of(predictions.drop(columns="instability", errors="ignore")),
     )
     if min(everything.truth.min(), everything.predicted.min()) < 0:
         raise ValueError("every truth and prediction must be one of the classes")
     rows = by_model(predictions)
-    models = [replace(everything.where(own), name=name) for name, own in rows.items()]
+    models = [
+        replace(everything.where(own), name=name, instability=instability_of(predictions.iloc[own]))
+        for name, own in rows.items()
+    ]
     rivals = _rivals(predictions, everything, rows) if len(classes) == 2 else []
-    return [*models, *rivals], ids
+    return [*models, *rivals]
 
 
 def shared_cases(first: Cases, second: Cases) -> tuple[Cases, Cases]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pylorus.report.style import FAINT, HALF, INK, MUTED, legend, line_style, new_figure, short
 from pylorus.report.wording import number
-from pylorus.stats.auc import called_positive
+from pylorus.stats.auc import called_positive, roc_curve
 from pylorus.stats.calibration import calibration_points, net_benefit
 
 if TYPE_CHECKING:
@@ -28,9 +28,13 @@ class Curve:
     positive: np.ndarray
     score: np.ndarray
     patient: np.ndarray
+    stratum: np.ndarray
+    #: The score's place in its stratum, and the probability freed from its fold's case mix.
+    rank: np.ndarray
+    restated: np.ndarray
 
     def corners(self) -> tuple[np.ndarray, np.ndarray]:
-        true, false = called_positive(self.positive, self.score)
+        true, false = called_positive(self.positive, self.rank)
         kept = np.unique(np.linspace(0, len(true) - 1, _MOST_POINTS).round().astype(int))
         return true[kept], false[kept]
 
@@ -41,9 +45,8 @@ def roc(curves: Sequence[Curve], points: dict[str, tuple[float, float]]) -> "Fig
         axes = figure.subplots()
         axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1)
         for curve in curves:
-            true, false = curve.corners()
             label = f"{short(curve.name)}  {number(curve.auc)}"
-            x, y = np.r_[0, false / false[-1]], np.r_[0, true / true[-1]]
+            x, y = roc_curve(curve.positive, curve.score, curve.stratum)
             axes.plot(x, y, label=label, **line_style(curve.index))
         for marker, (name, (specificity, sensitivity)) in zip("oD", points.items(), strict=False):
             axes.plot(1 - specificity, sensitivity, marker, color=INK, ms=5, mfc="w", label=name)
@@ -75,7 +78,7 @@ def calibration(curves: Sequence[Curve]) -> "Figure":
         axes = figure.subplots()
         top = 0.1
         for curve in curves:
-            points = calibration_points(curve.positive, curve.score, curve.patient)
+            points = calibration_points(curve.positive, curve.score, curve.patient, curve.rank)
             x, y, low, high = np.array([(x, y.value, y.low, y.high) for x, y in points]).T
             style = line_style(curve.index)
             axes.vlines(x, low, high, color=style["color"], linewidth=0.8, alpha=0.5)
@@ -96,7 +99,7 @@ def decision(curves: Sequence[Curve], prevalence: float | None, same_label: bool
     with new_figure() as figure:
         axes = figure.subplots()
         for curve in curves:
-            benefit = net_benefit(curve.positive, curve.score, thresholds, prevalence)
+            benefit = net_benefit(curve.positive, curve.restated, thresholds, prevalence)
             axes.plot(thresholds, benefit, label=short(curve.name), **line_style(curve.index))
         for curve in curves[:1] if same_label else curves:
             own = prevalence or curve.positive.mean()

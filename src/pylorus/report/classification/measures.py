@@ -1,6 +1,7 @@
 """The numbers of a classification report, laid out as metrics.json holds them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import nan
 from typing import Any
 
@@ -9,11 +10,12 @@ import pandas as pd
 
 from pylorus.report.classification.cases import Cases, shared_cases
 from pylorus.report.models import pairs_to_compare
-from pylorus.stats.auc import average_precision, mean_auc, paired_delong
+from pylorus.report.sites import SIGNIFICANT
+from pylorus.stats.auc import average_precision, mean_auc
 from pylorus.stats.calibration import brier_score, calibration_line
+from pylorus.stats.concordance import NOISE_INFLATION, paired_difference
 from pylorus.stats.confounding import group_alone_auc
 from pylorus.stats.confusion import Confusion, at_prevalence, mcnemar
-from pylorus.stats.estimate import Z95
 from pylorus.stats.groups import independence_test
 from pylorus.stats.multiple import adjusted
 
@@ -23,33 +25,39 @@ FEW_PATIENTS = 10
 
 
 def measure(cases: Cases, classes: Sequence[str], prevalence: float | None, point: str) -> Numbers:
+    found, resamples = cases.estimate(cases.auc), cases.resamples
     numbers: Numbers = {
         **_counts(cases, classes),
-        "auc": cases.auc.bootstrap,
-        "auc_delong": cases.auc.delong,
-        "better_than_chance": _better_than_chance(cases),
+        "auc": found,
+        "auc_delong": cases.auc.delong(resamples.inflation),
+        "better_than_chance": bool(found.low > 0.5 and not cases.strata.confounded),
+        "compared_within": cases.strata.within,
     }
-    if np.ptp(cases.fold):
-        strata = cases.repeat * (cases.fold.max() + 1) + cases.fold
-        numbers["auc_within_folds"] = mean_auc(cases.aucs_within(strata)).bootstrap
+    if cases.instability is not None:
+        across_sites = replace(cases, strata=replace(cases.strata, stratum=cases.fold))
+        numbers["auc_within_folds"] = cases.estimate(across_sites.auc)
+        numbers["instability"] = cases.instability
     positive, score = cases.truth == 1, cases.scores[:, 1]
     if cases.classes == 2:
         numbers["average_precision"] = average_precision(
-            positive, score, cases.patient, cases.bootstrap, cases.repeat
+            positive, cases.ranks[:, 1], cases.patient, resamples, cases.repeat
         )
     if cases.rival:
         return numbers
     confusion = cases.confusion(cases.predicted)
     numbers |= _agreement(cases, classes, confusion)
     if cases.has_probabilities:
-        numbers["brier"] = brier_score(cases.truth, cases.scores, cases.patient, cases.bootstrap)
+        numbers["brier"] = brier_score(cases.truth, cases.scores, cases.patient, resamples)
     if cases.classes == 2:
         points = {point: confusion}
         if not np.isnan(cases.ruled_out).any():
             points["rule_out"] = cases.confusion(1 - cases.ruled_out.astype(int))
         numbers["operating_points"] = {k: _point(v, prevalence) for k, v in points.items()}
         if cases.has_probabilities:
-            numbers["calibration"] = calibration_line(positive, score, cases.patient)
+            numbers["calibration"] = calibration_line(
+                positive, score, cases.patient, cases.fold, resamples.inflation
+            )
+            numbers["mean_probability"] = float(score.mean())
     return numbers
 
 
@@ -60,14 +68,16 @@ def compare(models: Sequence[Cases]) -> list[Numbers]:
         first, second = shared_cases(models[left], models[right])
         if first.rival or not first.size:
             continue
-        difference, delong_p = paired_delong(first.auc, second.auc)
+        # What two models do not share is mostly the noise of their training.
+        inflation = 1 if first.instability is None else NOISE_INFLATION
+        difference, delong_p = paired_difference(first.auc, second.auc, inflation)
         row = {"first": first.name, "second": second.name, "cases": first.size}
         row |= {"auc_difference": difference, "delong_p": delong_p}
         row |= {"accuracy_difference": nan, "mcnemar_p": nan}
         if not second.rival:
             right_calls = [one.predicted == one.truth for one in (first, second)]
             row["accuracy_difference"] = float(right_calls[0].mean() - right_calls[1].mean())
-            row["mcnemar_p"] = mcnemar(right_calls[0], right_calls[1], first.patient)
+            row["mcnemar_p"] = mcnemar(right_calls[0], right_calls[1], first.patient, inflation)
         rows.append(row)
     for test in ("delong_p", "mcnemar_p") if rows else ():
         for row, p in zip(rows, adjusted([row[test] for row in rows], "holm"), strict=True):
@@ -76,41 +86,31 @@ def compare(models: Sequence[Cases]) -> list[Numbers]:
 
 
 def by_group(
-    models: Sequence[Cases], classes: Sequence[str], of_case: pd.Series, seed: int
+    models: Sequence[Cases], classes: Sequence[str], of_row: np.ndarray, names: pd.Index, seed: int
 ) -> Numbers:
-    """The first model in each site or scanner, largest first; every model's AUC within them."""
-    known = of_case.astype("string").replace("", pd.NA).fillna("not recorded")
-    names = known.value_counts().index
-    code = names.get_indexer(known)
+    """The first model in each site or scanner; every model's AUC within them."""
     first = models[0]
     once = first.where(first.first_rows)
-    alone = group_alone_auc(
-        once.truth, once.classes, code[once.case], once.patient, once.bootstrap, seed
-    )
-    # The AUC's interval leaves out the noise in the groups' rates, so a test must agree with it.
-    seen = pd.DataFrame({"patient": once.patient, "group": code[once.case], "truth": once.truth})
+    alone = group_alone_auc(once.truth, once.classes, of_row[once.row], once.patient, seed)
+    seen = pd.DataFrame({"patient": once.patient, "group": of_row[once.row], "truth": once.truth})
     _, group, truth = seen.drop_duplicates().to_numpy().T
     table = np.bincount(group * once.classes + truth, None, len(names) * once.classes)
     _, p = independence_test(table.reshape(len(names), -1))
     each = {}
     for index, name in enumerate(names[:_MOST_GROUPS]):
-        own = first.where(code[first.case] == index)
+        own = first.within(of_row[first.row]).where(of_row[first.row] == index)
         if own.size:
             confusion = own.confusion(own.predicted)
-            each[name] = {**_counts(own, classes), "auc": own.auc.bootstrap}
+            each[name] = {**_counts(own, classes), "auc": own.estimate(own.auc)}
             each[name]["accuracy"] = confusion.accuracy()
             if own.classes == 2:
                 each[name] |= _point(confusion, None)
-    within = {
-        model.name: mean_auc(model.aucs_within(model.repeat * len(names) + code[model.case]))
-        for model in models
-    }
     return {
         "count": len(names),
-        "alone_auc": alone.bootstrap,
+        "alone_auc": alone.interval(instability=0),
         "association_p": p,
-        "predicts_label": bool(alone.bootstrap.low > 0.5 and not p >= 0.05),
-        "within_auc": {name: found.bootstrap for name, found in within.items()},
+        "predicts_label": bool(p < SIGNIFICANT),
+        "within_auc": {one.name: one.estimate(one.within(of_row[one.row]).auc) for one in models},
         "each": each,
     }
 
@@ -124,31 +124,20 @@ def _counts(cases: Cases, classes: Sequence[str]) -> Numbers:
     }
 
 
-def _better_than_chance(cases: Cases) -> bool:
-    """Both intervals must clear 0.5. They collapse when a handful of patients happen to fall in
-    order, so a small class must also beat the Mann-Whitney spread of a useless score.
-    """
-    if not (cases.auc.bootstrap.low > 0.5 and cases.auc.delong.low > 0.5):
-        return False
-    rare, *rest = sorted(filter(None, cases.class_patients))
-    spread = np.sqrt((rare + sum(rest) + 1) / (12 * rare * sum(rest)))
-    return bool(rare >= FEW_PATIENTS or cases.auc.value > 0.5 + Z95 * spread)
-
-
 def _agreement(cases: Cases, classes: Sequence[str], confusion: Confusion) -> Numbers:
     aucs = cases.class_aucs * 2 if cases.classes == 2 else cases.class_aucs
-    weighted_auc = mean_auc(aucs, cases.class_sizes)
+    weighted_auc, inflation = mean_auc(aucs, cases.class_sizes), cases.resamples.inflation
     return {
         "accuracy": confusion.accuracy(),
         "kappa": confusion.kappa(),
         "confusion": confusion.matrix.tolist(),
         "per_class": {
-            name: {"auc": aucs[k].bootstrap, "auc_delong": aucs[k].delong}
+            name: {"auc": cases.estimate(aucs[k]), "auc_delong": aucs[k].delong(inflation)}
             | confusion.against_rest(k)
             for k, name in enumerate(classes)
         },
-        "macro": {"auc": cases.auc.bootstrap} | confusion.averaged(weighted=False),
-        "weighted": {"auc": weighted_auc.bootstrap} | confusion.averaged(weighted=True),
+        "macro": {"auc": cases.estimate(cases.auc)} | confusion.averaged(weighted=False),
+        "weighted": {"auc": cases.estimate(weighted_auc)} | confusion.averaged(weighted=True),
     }
 
 

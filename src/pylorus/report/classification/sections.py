@@ -10,7 +10,8 @@ from pylorus.report.classification.cases import Cases
 from pylorus.report.classification.figures import Curve
 from pylorus.report.classification.study import Study
 from pylorus.report.page import Block, Plot, Section, Text
-from pylorus.report.wording import interval, p_phrase
+from pylorus.report.wording import interval, number
+from pylorus.stats.calibration import at_cohort_prevalence
 
 _MOST_DRAWN = 4  # models with charts of their own; the tables hold them all
 
@@ -36,11 +37,13 @@ def _result(study: Study) -> Iterator[Block]:
             for key, point in study.first_numbers.get("operating_points", {}).items()
         }
         caption = (
-            f"With each AUC. The points are {study.first.name}'s; their thresholds were set "
-            "without these patients, so they may lie off the curve."
+            f"ROC curves, with each AUC. Markers show the thresholds of {study.first.name}, which "
+            "were set without these patients and so may lie off the curve."
             if study.binary
-            else f"{study.first.name}: each class against the rest, with its AUC."
+            else f"ROC curves of {study.first.name}: each class against the rest, with its AUC."
         )
+        if (within := study.first.strata.within) in ("folds", "sites"):
+            caption += f" Each curve is the mean of those within {within}."
         yield Plot(study.figure_name("roc"), figures.roc(curves, points), caption)
         yield Plot(
             study.figure_name("precision-recall"),
@@ -80,12 +83,15 @@ def _calibration(study: Study) -> Iterator[Block]:
     yield Plot(
         study.figure_name("calibration"),
         figures.calibration(curves),
-        "Groups of equal size. On the diagonal, a probability means what it says.",
+        "Patients are grouped by the rank of their score. On the diagonal, a probability means what "
+        "it says.",
     )
     prevalence = study.prevalence if study.binary else None
     caption = (
         "A model helps at the thresholds where it lies above both testing all and testing none."
     )
+    if study.first.instability is not None:
+        caption += " Each fold's probabilities were moved to the whole cohort's case mix."
     if prevalence is not None:
         caption += f" Restated for a prevalence of {100 * prevalence:g}%."
     if not study.binary:
@@ -111,30 +117,18 @@ def _errors(study: Study) -> Iterator[Block]:
 
 
 def _groups(study: Study) -> Iterator[Block]:
+    if study.numbers["groups"]:
+        yield Text(answer.site_conclusion(study))
     for kind, group in study.numbers["groups"].items():
-        alone, within = group["alone_auc"], group["within_auc"]
-        text = ""
-        if not isnan(alone.value):
-            judgement = (
-                "better than chance"
-                if group["predicts_label"]
-                else "not clearly better than chance"
-            )
-            text = (
-                f"Knowing only the {kind} predicts {study.target} {judgement}: cross-validated "
-                f"{study.auc_name} {interval(alone)}, test of association "
-                f"{p_phrase(group['association_p'])}. "
-            )
-        if isnan(within[study.first.name].value):
-            text += (
-                f"No {kind} has more than one class, so the model cannot be judged apart from it."
-            )
-        else:
+        alone, within = group["alone_auc"].value, group["within_auc"]
+        sentences = []
+        if group["predicts_label"] and not isnan(alone):
+            sentences.append(f"The {kind} alone would give the {study.auc_name} {number(alone)}.")
+        if not isnan(within[study.first.name].value):
             each = ", ".join(f"{interval(found)} for {name}" for name, found in within.items())
-            text += (
-                f"Comparing only {study.unit}s of the same {kind}, the {study.auc_name} is {each}."
-            )
-        yield Text(text)
+            sentences.append(f"Within {kind}s, the {study.auc_name} is {each}.")
+        if sentences:
+            yield Text(" ".join(sentences))
         yield tables.groups(study, kind)
 
 
@@ -142,7 +136,7 @@ def _curves(study: Study) -> list[Curve]:
     if not study.binary:
         return _by_class(study, study.first)
     return [
-        Curve(index, one.name, one.auc.value, one.truth == 1, one.scores[:, 1], one.patient)
+        _curve(index, one.name, one.auc.value, one, 1)
         for index, one in enumerate(study.models)
         if not isnan(one.auc.value)
     ]
@@ -150,7 +144,16 @@ def _curves(study: Study) -> list[Curve]:
 
 def _by_class(study: Study, model: Cases) -> list[Curve]:
     return [
-        Curve(k, name, auc.value, model.truth == k, model.scores[:, k], model.patient)
+        _curve(k, name, auc.value, model, k)
         for k, (name, auc) in enumerate(zip(study.classes, model.class_aucs, strict=True))
         if not isnan(auc.value)
     ]
+
+
+def _curve(index: int, name: str, auc: float, model: Cases, label: int) -> Curve:
+    positive, score = model.truth == label, model.scores[:, label]
+    restated = score
+    if model.instability is not None and model.has_probabilities:
+        restated = at_cohort_prevalence(positive, score, model.fold, model.repeat)
+    ranks = model.strata.stratum, model.ranks[:, label]
+    return Curve(index, name, auc, positive, score, model.patient, *ranks, restated)

@@ -8,6 +8,7 @@ from pylorus.report.classification.answer import missed
 from pylorus.report.classification.measures import Numbers
 from pylorus.report.classification.study import Study
 from pylorus.report.page import Table
+from pylorus.report.sites import who_was_compared
 from pylorus.report.wording import interval, number, p_value, span
 from pylorus.stats.estimate import Estimate
 
@@ -19,31 +20,34 @@ def discrimination(study: Study) -> Table:
     rows = []
     for name, numbers in (study.numbers["models"] | study.numbers["rival_scores"]).items():
         row = {"Model": name, f"{study.unit.capitalize()}s": numbers["cases"]}
-        row[f"{study.auc_name} (bootstrap)"] = numbers["auc"]
-        row["DeLong interval"] = span(numbers["auc_delong"])
-        if "auc_within_folds" in study.first_numbers:
-            row["Within folds"] = numbers.get("auc_within_folds", Estimate())
+        row[study.auc_name] = numbers["auc"]
+        if study.first.instability is None:
+            row["DeLong interval"] = span(numbers["auc_delong"])
+        elif study.first.strata.within == "sites":
+            row["Across sites"] = numbers["auc_within_folds"]
         if study.binary:
             row["Average precision"] = numbers["average_precision"]
         row["Above chance"] = "yes" if numbers["better_than_chance"] else "no"
         rows.append(row)
     caption = (
         "AUC is the chance that a positive case scores above a negative one: 0.5 is guessing and 1 "
-        "is perfect. The bootstrap resamples patients 2,000 times, dropping one-class samples."
-    )
-    if "auc_within_folds" in study.first_numbers:
-        caption += " Within folds, only scores from one fitted model are compared."
+        f"is perfect. {who_was_compared(study.first.strata.within)}"
+    ).strip()
+    if study.first.instability is not None:
+        caption += " Intervals allow for each patient having also trained the other folds' models."
+        if study.first.strata.within == "sites":
+            caption += " The AUC across sites can be raised or lowered by differences between them."
     if not study.binary:
         caption += " Macro AUC is the mean over classes of each against the rest."
     if study.unit != "patient":
         caption += (
-            f" DeLong's method assumes independent cases, which one patient's {study.unit}s are "
-            "not, so its terms are summed by patient first (Obuchowski's correction)."
+            f" One patient's {study.unit}s are not independent, so the intervals count patients "
+            "(Obuchowski's correction)."
         )
     if study.first.repeats > 1:
         caption += (
             f" Figures are means over {study.first.repeats} repeats, which do not count as more "
-            "patients; curves pool the repeats."
+            "patients."
         )
     return _table(rows, caption)
 
