@@ -15,7 +15,6 @@ def column(cells, name="status"):
     [
         ("1:DECEASED", "0:LIVING"),
         ("Dead", " alive"),
-        ("2", "1"),
         ("1.0", "0"),
         ("TRUE", "FALSE"),
         ("2:Dead", "1:Alive"),

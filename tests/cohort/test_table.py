@@ -124,7 +124,7 @@ def test_numbers_as_people_write_them(cells, expected):
     [
         (["1,234", "5"], "'1,234' could be a decimal or thousands"),
         (["1.234", "5,5"], "'1.234' could be a decimal or thousands"),
-        (["61", ">89"], '--missing ">89"'),
+        (["61", ">89"], "beyond a limit"),
         (["1_2"], "should hold numbers"),
         (["inf"], "should hold numbers"),
     ],

@@ -24,6 +24,12 @@ _HEAD_ROWS = 60
 Row = list[str]
 
 
+class StoredNumber(str):
+    """A cell that was held as a float, so it may have lost trailing zeros or its last digits."""
+
+    __slots__ = ()
+
+
 def is_workbook(source: TableArg) -> bool:
     return not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() in _WORKBOOKS
 
@@ -154,8 +160,9 @@ def _frame_rows(frame: pd.DataFrame) -> tuple[Row, Iterator[Row]]:
 
 def _as_text(cell: object) -> str:
     """Spreadsheets hold whole numbers as floats, and dates as midnights."""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
+    if isinstance(cell, float):
+        exact = cell.is_integer() and abs(cell) < 1e15
+        return str(int(cell)) if exact else StoredNumber(cell)
     if isinstance(cell, datetime) and cell.time() == time():
         return cell.date().isoformat()
     return str(cell)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from pylorus.cohort.cells import is_workbook, table_name
 from pylorus.cohort.clinical import join_clinical, join_results
-from pylorus.cohort.columns import numbers
-from pylorus.cohort.identity import refuse_duplicates, row_ids
+from pylorus.cohort.columns import numbers, with_plain_decimals
+from pylorus.cohort.identity import refuse_copies, refuse_duplicates, row_ids
 from pylorus.cohort.ids import barcode_site, input_id, kind_by_extension, patient_id, patient_key
 from pylorus.cohort.labels import one_spelling
 from pylorus.cohort.matching import match_files
@@ -48,7 +48,7 @@ def read_cohort(
     options = options or {}
     clinical, folder = options.get("clinical"), options.get("files")
     if not isinstance(source, pd.DataFrame) and Path(source).is_dir() and clinical is not None:
-        source, clinical, folder = clinical, None, source
+        source, clinical, folder, need_patients = clinical, None, source, True
     rows, clinical_rows = _read_tables(source, clinical, options)
     rows, excluded = _with_patients(rows, table_name(source), need_patients, folder is not None)
     patients = rows["patient"].tolist()
@@ -60,6 +60,8 @@ def read_cohort(
         excluded += unmatched
     rows, absent = _with_files(rows, bases, kinds, options.get("missing", ()))
     excluded += absent
+    if need_patients:
+        refuse_copies(rows)
 
     if clinical_rows is not None:
         rows, unlisted = join_clinical(rows, clinical_rows, patients)
@@ -100,10 +102,11 @@ def _read_tables(
     source: TableArg, clinical: "TableArg | None", options: TableOptions
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     sheet, missing = options.get("sheet"), options.get("missing", ())
-    tables = [read_text(source, sheet)]
-    if clinical is not None:
-        tables.append(read_text(clinical, None if is_workbook(source) else sheet))
     chosen = chosen_roles(options.get("column"))
+    ids = [name for role in ("id", "patient", *KINDS) for name in chosen.get(role, [])]
+    tables = [read_text(source, sheet, ids)]
+    if clinical is not None:
+        tables.append(read_text(clinical, None if is_workbook(source) else sheet, ids))
     columns = {header_key(name): name for table in tables for name in table.columns}
     for name in (name for names in chosen.values() for name in names):
         if header_key(name) not in columns:
@@ -127,7 +130,8 @@ def _with_roles(table: pd.DataFrame, chosen: Chosen, missing: Names) -> pd.DataF
     rest.columns = [f"{name} (table)" if name in roles else name for name in rest.columns]
     filled = {r: table[name] for r, name in roles.items() if r == "patient" or table[name].any()}
     rows = pd.concat([pd.DataFrame(filled, index=table.index), rest], axis=1)
-    return mark_missing(rows, missing, keep=("id", "patient", *KINDS, *COMPANIONS))
+    names = ("id", "patient", *KINDS, *COMPANIONS)
+    return with_plain_decimals(mark_missing(rows, missing, keep=names), keep=names)
 
 
 def _stand_in_for_patient(rows: pd.DataFrame) -> str | None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pylorus.cohort.columns import (
     find_column,
+    is_measurement,
     numbers,
     refuse_disagreement,
     try_numbers,
@@ -65,7 +66,7 @@ def _holds_numbers(column: pd.Series) -> bool:
     keys = meanings(column.dropna().unique(), column.name).values()
     if all(key in (YES, NO) or as_step(key) is not None for key in keys):
         return False
-    return bool(values.count() >= _MOSTLY * column.count())
+    return bool(values.count() >= _MOSTLY * column.count()) or is_measurement(column)
 
 
 def differs_within_patients(rows: pd.DataFrame, columns: Iterable[str]) -> bool:

@@ -1,16 +1,19 @@
 """`INPUT...`: files, folders and tables, as one cohort."""
 
 import os
+import re
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
 
 from pylorus.cohort.cells import is_table, table_name
-from pylorus.cohort.cohort import Cohort, read_cohort, with_typed_roles
+from pylorus.cohort.clinical import join_clinical
+from pylorus.cohort.cohort import Cohort, read_cohort, read_rows, with_typed_roles
 from pylorus.cohort.folders import kind_of_file, scan
 from pylorus.cohort.identity import refuse_duplicates
-from pylorus.cohort.ids import input_id, patient_id
+from pylorus.cohort.ids import input_id, patient_id, patient_key
 from pylorus.cohort.roles import KINDS
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import TableArg, TableOptions
@@ -31,6 +34,8 @@ def read_inputs(
     options = options or {}
     sources = [inputs] if isinstance(inputs, str | os.PathLike | pd.DataFrame) else list(inputs)
     cohorts = [_read_one(source, options, kinds) for source in sources]
+    if (clinical := options.get("clinical")) is not None:
+        cohorts = _with_clinical(sources, cohorts, clinical, options)
     excluded = tuple(item for cohort in cohorts for item in cohort.excluded)
     tables = [cohort.rows for cohort in cohorts if len(cohort.rows)]
     if not tables:
@@ -80,6 +85,39 @@ def _read_one(source: TableArg, options: TableOptions, kinds: Sequence[str]) -> 
     rows = pd.DataFrame(columns, dtype=object)
     refuse_duplicates(rows, [file for _, file in files])
     return Cohort(with_typed_roles(rows))
+
+
+def _with_clinical(
+    sources: list[TableArg], cohorts: list[Cohort], clinical: TableArg, options: TableOptions
+) -> list[Cohort]:
+    """Join `clinical` to the files that were given one by one. Tables and folders have it already."""
+    single = [
+        not is_table(source) and Path(str(source)).expanduser().is_file() and len(cohort.rows) > 0
+        for source, cohort in zip(sources, cohorts, strict=True)
+    ]
+    if not any(single):
+        return cohorts
+    table = read_rows(clinical, options | {"clinical": None}).rows
+    owners = dict(zip(map(patient_key, table["patient"]), table["patient"], strict=True))
+    owners |= dict(zip(map(str.casefold, table["id"]), table["patient"], strict=True))
+    files = pd.concat([cohort.rows for cohort in compress(cohorts, single)], ignore_index=True)
+    files = files.drop(columns="site", errors="ignore").astype(object)
+    files = files.where(files.notna(), None)
+    found = [_owner(name, owners) for name in files["id"]]
+    files["patient"] = [owner or own for owner, own in zip(found, files["patient"], strict=True)]
+    rows, _ = join_clinical(files, table, [])
+    listed = pd.notna(found)
+    reason = f"No row of {table_name(clinical)} names this file or its patient."
+    unlisted = tuple(Exclusion(name, reason) for name in rows["id"][~listed])
+    others = [cohort for cohort, is_single in zip(cohorts, single, strict=True) if not is_single]
+    return [Cohort(with_typed_roles(rows[listed]), unlisted), *others]
+
+
+def _owner(name: str, owners: dict[str, str]) -> str | None:
+    """The longest id that begins a file's name, up to a separator that is no decimal point."""
+    gaps = [gap.start() for gap in re.finditer(r"(?!(?<=\d)\.\d)[\W_]", name)]
+    starts = (name[:end].casefold() for end in (len(name), *reversed(gaps)))
+    return next((owners[start] for start in starts if start in owners), None)
 
 
 def _from_table(source: TableArg, options: TableOptions, kinds: Sequence[str]) -> Cohort:

@@ -33,6 +33,13 @@ def header_key(name: str) -> str:
     return re.sub(r"[\s_.]+", "", name).casefold()
 
 
+def namesakes(columns: Iterable[str], name: str) -> list[str]:
+    """The columns that shared the heading `name` in their file, and were numbered for it."""
+    numbered = re.compile(rf"{re.escape(header_key(name))}\(\d+\)")
+    found = [column for column in columns if numbered.fullmatch(header_key(column))]
+    return found if len(found) > 1 else []
+
+
 def chosen_roles(column: Mapping[str, str] | Names | None) -> Chosen:
     """Parse `--column ROLE=NAME`. A role may be given twice, once for each of two tables."""
     if isinstance(column, Mapping):
@@ -53,11 +60,13 @@ def find_roles(columns: Iterable[str], chosen: Chosen) -> dict[str, str]:
     by_key: dict[str, list[str]] = {}
     for name in columns:
         by_key.setdefault(header_key(name), []).append(name)
+    numbered = [name for names in by_key.values() for name in names if name.endswith(")")]
 
     def first(keys: Iterable[str], taken: Iterable[str] = ()) -> str | None:
         for key in keys:
             # cT is the clinical T stage, not a scan.
-            names = [name for name in by_key.get(key, []) if name != "cT" and name not in taken]
+            headed = by_key.get(key) or namesakes(numbered, key)
+            names = [name for name in headed if name != "cT" and name not in taken]
             if len(names) > 1:
                 raise PylorusError(
                     f"Two columns have the same role: '{names[0]}' and '{names[1]}'. Rename one."

@@ -5,7 +5,11 @@ import re
 import pandas as pd
 
 from pylorus.cohort.columns import find_column, numbers, refuse_disagreement, value_key
-from pylorus.core.errors import PylorusError, listing
+from pylorus.cohort.labels import is_no_result
+from pylorus.cohort.synonyms import NO, YES, match_levels, meanings
+from pylorus.cohort.table import as_column
+from pylorus.core.errors import PylorusError, listing, unknown
+from pylorus.core.options import split_names
 from pylorus.core.progress import note
 from pylorus.core.result import Exclusion
 
@@ -14,21 +18,31 @@ _EVENT = re.compile(
     r"recurred/progressed|(dead|died) (of|with) (disease|tumou?r)|dod|死亡|复发|进展|사망|재발"
 )
 _CENSORED = re.compile(
-    r"alive|living|censored|lost( to follow[ -]?up)?|(disease|progression|event)[ -]?free|ned|"
+    r"alive|living|survived|survivor|censored|lost( to follow[ -]?up)?|ned|"
+    r"(disease|progression|event)[ -]?free|"
     r"no (event|progression|recurrence|relapse)|存活|生存|删失|失访|생존"
 )
-_CODES = {
-    "yes": "1",
-    "y": "1",
-    "true": "1",
-    "是": "1",
-    "no": "0",
-    "n": "0",
-    "false": "0",
-    "否": "0",
-}
 # Under these headings 1 means the event in some tables and its absence in others.
-_EITHER_WAY = re.compile(r"censor|cnsr|alive|living")
+_EITHER_WAY = re.compile(
+    r"cens|cnsr|alive|living|lived|surviv|vital|free|remission|cured|control|without|"
+    r"(?<![a-z])(non?|not|ned|live|life|surv)(?![a-z])|^non|viv[aoe]|leb[et]|"
+    r"[活生无無未]|删失|截尾|缓解|생존|무병|무재발|무진행|절단"
+)
+_NAMES_EVENT = re.compile(
+    r"event|dea(d|th)|died|deceased|mortal|recur|relaps|progress|metasta|fail|"
+    r"死亡|复发|进展|转移|事件|再発|사망|재발"
+)
+# As in `disease_free_survival_event`, the last word says what is counted.
+_ENDS_IN_EVENT = re.compile(
+    r"(surviv[a-z]*|free|生存期?)[ _.(-]*(event|death|事件)\W*$|^(是否)?发生"
+)
+_UNKNOWN_CODE = re.compile(r"-\d+|9+|88+")
+_UNIT = re.compile(
+    r"(?<=\d)\s*(days?(,? 0?0:00:00)?|d|weeks?|months?|mo?|years?|y|个?月|[天日年])$"
+)
+_SHORT_UNITS = re.compile(r"hour|minute|second|(?<![a-z])(hr?s?|mins?|secs?)(?![a-z])|小时")
+# Days since 1900, 1960 or 1970 are how spreadsheets and statistics programs hold a date.
+_LONGEST_DAYS, _LONGEST_SHORTEST_DAYS = 25_000, 10_000
 _STAGE = re.compile(
     r"(?:y?[pc]? ?stage[ _:-]*|y?[pc])?(0|iv|i{1,3}|[1-4]) ?(?:[abc][12]?)? ?[期기]?"
 )
@@ -43,7 +57,7 @@ def read_survival(
 ) -> tuple[pd.DataFrame, list[Exclusion]]:
     """`time` and `event` (bool) for each row that has both; the others, by `id`, with the reason."""
     time, event = find_column(rows, time), find_column(rows, event)
-    times, events = numbers(rows[time]), read_events(rows[event])
+    times, events = read_times(rows[time]), read_events(rows[event])
     usable = (times >= 0) & events.notna()
     excluded = [
         Exclusion(name, f"'{time}' is negative ({length:g}). Check the dates behind it.")
@@ -59,25 +73,86 @@ def read_survival(
     return pd.DataFrame({"time": times[usable], "event": events[usable] == 1}), excluded
 
 
+def read_times(column: pd.Series) -> pd.Series:
+    """Lengths of follow-up in any one unit. Dates are refused, even where they are numbers."""
+    cells = [value_key(cell) for cell in column.dropna().unique()]
+    units = {found[1][0] if (found := _UNIT.search(cell)) else "" for cell in cells}
+    if len(units) == 1 and units != {""}:
+        column = column.map(lambda cell: _UNIT.sub("", value_key(cell)), na_action="ignore")
+    times = numbers(column)
+    known = times.dropna()
+    years = known.nunique() > 4 and known.between(1950, 2100).all()
+    too_long = known.max() > _LONGEST_DAYS or known.min() > _LONGEST_SHORTEST_DAYS
+    if years or (too_long and not _SHORT_UNITS.search(str(column.name).casefold())):
+        raise PylorusError(
+            f"Column '{column.name}' has {known.max():.0f}, which looks like a date and not a "
+            "length of follow-up. Give the time from the start of follow-up to the event or the "
+            "last contact, in days, months or years."
+        )
+    return times
+
+
+def with_named_event(rows: pd.DataFrame, event: str) -> tuple[pd.DataFrame, str]:
+    """Resolve `--event COLUMN` or `COLUMN=VALUE`: the rows, and the name of their event column.
+
+    With a value, or several between commas, that column is rewritten as `event` and `censored`.
+    """
+    name, equals, value = event.partition("=")
+    if not equals or event in rows.columns:
+        return rows, find_column(rows, event)
+    column = rows[find_column(rows, name.strip())]
+    refuse_disagreement(column)
+    cells = list(column.dropna().unique())
+    keys = meanings(cells, column.name)
+    wanted = [value] if match_levels([value], cells)[value] else split_names(value) or [value]
+    events = set()
+    for each in wanted:
+        coded = [cell for cell in cells if value_key(cell).partition(":")[0] == value_key(each)]
+        if not (found := coded or list(filter(None, match_levels([each], cells).values()))):
+            raise unknown(f"value in '{column.name}' of", each, cells)
+        events |= {keys[cell] for cell in found}
+    censored = [cell for cell in cells if keys[cell] not in events]
+    for cell in censored:
+        if is_no_result(cell) or (len(censored) > 1 and _UNKNOWN_CODE.fullmatch(value_key(cell))):
+            raise PylorusError(
+                f"Column '{column.name}' has '{cell}', which would count as censored. "
+                f'Correct it, or pass --missing "{cell}".'
+            )
+    if len(censored) > 1:
+        note(f"In '{column.name}', these all count as censored: {listing(censored)}.")
+    words = {cell: "event" if keys[cell] in events else "censored" for cell in cells}
+    recoded = as_column(map(words.get, column.tolist()), column)
+    return rows.assign(**{str(column.name): recoded}), str(column.name)
+
+
 def read_events(column: pd.Series) -> pd.Series:
     """1 for an event, 0 for censored, NaN where missing. Words win over the codes beside them."""
     refuse_disagreement(column)
+    name = str(column.name)
+    parts = {
+        cell: re.split(" ?[:=] ?", value_key(cell), maxsplit=1) for cell in column.dropna().unique()
+    }
+    # A bare 1 means what the 1 in `1:Alive` does.
+    spelt = {part[0]: part[1] for part in parts.values() if len(part) == 2}
     meaning: dict[object, float] = {}
     codes: dict[object, str] = {}
-    for cell in column.dropna().unique():
-        key = value_key(cell)
-        code, _, word = (part.strip() for part in key.partition(":"))
-        if _EVENT.fullmatch(word or code) or _CENSORED.fullmatch(word or code):
-            meaning[cell] = float(bool(_EVENT.fullmatch(word or code)))
-        elif (code := _CODES.get(code, code)) in ("0", "1", "2"):
+    for cell, part in parts.items():
+        word = part[1] if len(part) == 2 else spelt.get(part[0], part[0])
+        if _EVENT.fullmatch(word) or _CENSORED.fullmatch(word):
+            meaning[cell] = float(bool(_EVENT.fullmatch(word)))
+        elif (answer := meanings([word, "2"])[word]) in (YES, NO):
+            codes[cell] = {"true": "1", "false": "0"}.get(word, answer)
+        elif (code := {"t": "1", "f": "0"}.get(part[0], part[0])) in ("0", "1", "2"):
             codes[cell] = code
         else:
             raise PylorusError(
-                f"Column '{column.name}' has '{cell}', which is not known as an event or as "
-                f'censored. Write 1 for the event and 0 for censored, or pass --missing "{cell}".'
+                f"Column '{name}' has '{cell}', which is not known as an event or as censored. "
+                f'Name the value that means the event with --event "{name}=VALUE", '
+                f'or pass --missing "{cell}".'
             )
-    event_code = _event_code(set(codes.values()), str(column.name), bool(meaning))
-    meaning |= {cell: float(code == event_code) for cell, code in codes.items()}
+    if codes:
+        _refuse_ambiguous(codes, name, spelt.get("1", ""))
+    meaning |= {cell: float(code in ("1", YES)) for cell, code in codes.items()}
     return column.map(meaning).astype(float)
 
 
@@ -105,18 +180,19 @@ def read_stages(column: pd.Series) -> pd.Series:
     return column.map(stages).astype(float)
 
 
-def _event_code(codes: set[str], name: str, has_words: bool) -> str:
-    if codes and not has_words and _EITHER_WAY.search(name.casefold()):
+def _refuse_ambiguous(codes: dict[object, str], name: str, word_for_one: str) -> None:
+    """Only 0 and 1 have a convention, and `yes` needs a heading that says what happened."""
+    heading, found = name.casefold(), set(codes.values())
+    either_way = _EITHER_WAY.search(heading) and not _ENDS_IN_EVENT.search(heading)
+    unnamed = found & {YES, NO} and not _NAMES_EVENT.search(heading)
+    choices = " or ".join(f'--event "{name}={cell}"' for cell in sorted(map(str, codes))[:3])
+    if {"0", "2"} <= found:
         raise PylorusError(
-            f"In a column named '{name}', 1 may mean either the event or its absence. "
-            "Add a column named 'event' with 1 for the event and 0 for censored."
+            f"Column '{name}' has the codes {listing(sorted(found))}. Competing risks are not "
+            f"modelled: name the event with {choices}, and all else counts as censored."
         )
-    if "2" not in codes:
-        return "1"
-    if codes != {"1", "2"}:
+    if either_way or unnamed or "2" in found or _EITHER_WAY.search(word_for_one):
         raise PylorusError(
-            f"Column '{name}' has the codes {listing(sorted(codes))}. Competing risks are not "
-            "modelled: write 1 for the event of interest and 0 for all else."
+            f"In column '{name}', '{next(iter(codes))}' may mean either the event or its absence. "
+            f"Name the value that means the event, such as death or recurrence: {choices}."
         )
-    note(f"Reading '{name}' as R does: 1 is censored and 2 is the event.")
-    return "2"

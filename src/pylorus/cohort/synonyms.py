@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from pylorus.cohort.columns import value_key
+from pylorus.cohort.spelling import value_key
 
 YES, NO = "yes", "no"
 # These columns hold names, which have no synonyms: site 1 is not site I.
 _NAMES = ("site", "scanner", "fold")
 # Written as `_squeezed` leaves them: in lower case, with nothing between words.
 _SPELLINGS = {
-    YES: "y true present p pos positive + +ve detected 阳性 陽性 阳 양성 是 有 예 있음",
+    YES: "y true present pos positive + +ve detected 阳性 陽性 阳 양성 是 有 예 있음",
     NO: "n false absent none neg negative - -ve notdetected 阴性 陰性 阴 음성 否 无 無 아니오 없음",
     "male": "m man men 男 男性 남 남자 남성",
     "female": "f woman women 女 女性 여 여자 여성",
@@ -43,7 +43,7 @@ _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 _STEP = r"(?P<step>iv|i{1,3}|[0-4x])(?P<part>[a-d][12]?)?"
 _SCALES = {
     "": re.compile(_STEP),
-    "stage": re.compile(rf"(?:y?[pc]?stage:?|y?[pc])?{_STEP}[期기]?"),
+    "stage": re.compile(rf"(?:y?[pc]?stage:?|y?[pc](?=i))?{_STEP}[期기]?"),
     "grade": re.compile(rf"(?:grade:?|g)?{_STEP}级?"),
     **{scale: re.compile(rf"[yr]?[pcu]?{scale}{_STEP}期?") for scale in "tnm"},
 }
@@ -52,6 +52,7 @@ _RESULT = re.compile(
 )
 _DENIAL = re.compile(r"(?:non[ _-]?|not?[ _-]|非)(?P<of>.+)")
 _MARKER = re.compile(r"(ebv|eber|her2|hp|hpylori|hpv|er|pr|pdl1|p53|cldn18(\.2)?|node|ln)(ish)?")
+_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?")
 _CODED = re.compile(r"\d+ ?[:=] ?(?=[^\W\d])")
 
 
@@ -81,6 +82,8 @@ def meanings(cells: Iterable[Hashable], heading: object = "") -> dict[Hashable, 
         same = {"1": YES, "0": NO}
     if "t" in levels and levels <= {"t", "female", YES, NO, "0", "1"}:
         same |= {"t": YES, "female": NO}
+    if levels <= {"p", YES, NO}:
+        same["p"] = YES
     if "msil" not in levels:
         same["msi"] = "msih"
     # Among stages, 0 and 1 are steps, and "T1" is not "yes".
@@ -135,6 +138,8 @@ def _implied_scale(scales: set[str], heading: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _reading(key: str) -> _Reading:
+    if _NUMBER.fullmatch(key):
+        return _Reading("", key)
     key = _CODED.sub("", key, count=1) if _CODED.match(key) else key
     text = _squeezed(key)
     if word := _WORDS.get(text) or _WORDS.get(text.removesuffix("type")):

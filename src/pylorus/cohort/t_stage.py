@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from pylorus.cohort.columns import value_key
 from pylorus.cohort.labels import labels_as, read_labels
 from pylorus.cohort.table import as_column
 from pylorus.core.errors import PylorusError
@@ -22,7 +23,7 @@ def read_grades(column: pd.Series, positive: str | None = None) -> tuple[pd.Seri
     stages = [_parse(cell) for cell in column.dropna()]
     headed = bool(_HEADING.fullmatch(str(column.name).strip().casefold()))
     said = headed or any(stage and stage["t"] for stage in stages)
-    binary = set(column.dropna()) <= {"0", "1"}
+    binary = set(map(value_key, column.dropna())) <= {"0", "1"}
     if said and not binary and 2 * sum(map(bool, stages)) > len(stages):
         column = _as_grades(column)
     present = {cell.strip().casefold() for cell in column.dropna()}
@@ -43,6 +44,11 @@ def _parse(cell: str) -> re.Match[str] | None:
 
 
 def _as_grades(column: pd.Series) -> pd.Series:
+    if {"1", "2"} <= set(map(value_key, column.dropna())) <= {"0", "1", "2", "3"}:
+        raise PylorusError(
+            f"Column '{column.name}' has bare numbers and no 4, so they could be T stages or codes "
+            "for the grades. Write them as T1, T2 and T3, or as mild, moderate and severe."
+        )
     grades = {}
     for cell in column.dropna().unique():
         if (found := _parse(cell)) is None:

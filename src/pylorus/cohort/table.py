@@ -1,5 +1,6 @@
 """Any table as a DataFrame of text, in which a missing cell is None."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -7,7 +8,8 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from pylorus.cohort.cells import stream_table, table_name
+from pylorus.cohort.cells import StoredNumber, stream_table, table_name
+from pylorus.cohort.columns import with_plain_decimals
 from pylorus.cohort.roles import ID_NAMES, header_key
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import as_written
@@ -26,11 +28,14 @@ def read_table(source: TableArg, sheet: str | None = None, missing: Names = ()) 
     """Read CSV, TSV, Excel or a DataFrame. In a column of ids, `NA` is an id."""
     table = read_text(source, sheet)
     ids = [name for name in table.columns if header_key(name) in ID_NAMES]
-    return mark_missing(table, missing, keep=ids)
+    return with_plain_decimals(mark_missing(table, missing, keep=ids), keep=ids)
 
 
-def read_text(source: TableArg, sheet: str | None = None) -> pd.DataFrame:
-    """The table with only its empty cells missing."""
+def read_text(source: TableArg, sheet: str | None = None, ids: Iterable[str] = ()) -> pd.DataFrame:
+    """The table with only its empty cells missing. `ids` names id columns beyond the usual ones.
+
+    Columns of one heading and different values are all numbered, so that none is taken unasked.
+    """
     header, stream = stream_table(source, sheet)
     most = MAX_CELLS // max(len(header), 1)
     rows = list(islice(stream, most + 1))
@@ -41,15 +46,41 @@ def read_text(source: TableArg, sheet: str | None = None) -> pd.DataFrame:
             f"{table_name(source)} has over {MAX_CELLS:,} cells. Keep only the columns you need."
         )
     cells = np.array(rows, dtype=object)
-    seen: Counter[str] = Counter()
-    columns = {}
+    # Ct may be a PCR's cycle threshold.
+    id_keys = {*ID_NAMES, *map(header_key, ids)} - {"ct"}
+    headed: dict[str, list[list[str | None]]] = {}
     for index, written in enumerate(header):
+        if header_key(written) in id_keys:
+            _refuse_damaged_ids(cells[:, index], written, table_name(source))
         column = [_trimmed(cell) for cell in cells[:, index]]
         if written or any(column):
-            name = as_written(written) or f"column {index + 1}"
-            seen[name] += 1
-            columns[name if seen[name] == 1 else f"{name} ({seen[name]})"] = column
+            others = headed.setdefault(as_written(written) or f"column {index + 1}", [])
+            if column not in others:
+                others.append(column)
+    columns = {
+        name if len(found) == 1 else f"{name} ({number})": column
+        for name, found in headed.items()
+        for number, column in enumerate(found, 1)
+    }
     return pd.DataFrame(columns, dtype=object)
+
+
+def _refuse_damaged_ids(cells: np.ndarray, heading: str, table: str) -> None:
+    """As numbers, the ids 1.10 and 1.1 are one, and long ids lose their last digits."""
+    stored = Counter(cell for cell in cells if isinstance(cell, StoredNumber))
+    decimals = {len(cell.partition(".")[2]) for cell in stored}
+    damaged = [
+        cell
+        for cell, count in stored.items()
+        if count > 1 or len(cell.partition(".")[2]) < max(decimals) or float(cell) >= 1e15
+    ]
+    damaged += [cell for cell in cells if "E+" in cell and re.fullmatch(r"\d[.,]\d+E\+\d+", cell)]
+    if damaged:
+        raise PylorusError(
+            f"Column '{heading}' of {table} holds ids as numbers, such as {damaged[0]}, which may "
+            "have lost digits: as a number, 1.10 is 1.1. Format the column as text, and enter "
+            "the ids again."
+        )
 
 
 def _trimmed(cell: str) -> str | None:
