@@ -60,6 +60,22 @@ def test_every_label_format_gives_the_same_nuclei(image, tmp_path, kind):
 
 
 @pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "x;y;class\n35,5;25,5;lymphocyte\n91,5;57,5;epithelial\n"),
+        ("a.csv", "Field 1\n\nY,X,Cell type\n25.5,35.5,5.0\n57.5,91.5,8.0\n"),
+        ("a.txt", "x\ty\tclass\r\n35.5\t25.5\t5\r\n91.5\t57.5\t8\r\n"),
+        ("a.txt", "2.55e+01 3.55e+01 5.000e+00\n5.75e+01 9.15e+01 8.000e+00\n"),
+    ],
+)
+def test_points_are_the_same_however_they_were_saved(image, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    field = read_labelled(image, tmp_path / name, GLYSAC).among(CLASSES)
+    assert field.centres.tolist() == list(map(list, EXPECTED))
+    assert field.classes.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("a.mat", {"inst_map": INSTANCES.T}, r"shape \(128, 96\)"),
@@ -69,6 +85,8 @@ def test_every_label_format_gives_the_same_nuclei(image, tmp_path, kind):
         ("a.txt", "1 2\n", "cannot be read as nuclei"),
         ("a.txt", "120 5 1\n", "outside its image"),
         ("a.csv", "row,column\n1,2\n", "needs the columns x, y"),
+        ("a.csv", "x,y,kind\n1,2,tumour\n", "needs the columns x, y and class"),
+        ("a.csv", "x,y,class\n1,,tumour\n", "no x or y"),
     ],
 )
 def test_broken_labels_say_what_is_wrong(image, tmp_path, name, content, message):

@@ -7,11 +7,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 import shapely
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from pylorus.cohort.table import read_table
+from pylorus.cohort.cells import is_table
+from pylorus.cohort.columns import find_column, numbers, try_numbers
+from pylorus.cohort.labels import one_spelling
+from pylorus.cohort.roles import header_key
+from pylorus.cohort.table import mark_missing, read_table
 from pylorus.core.errors import InputError, PylorusError, listing
 from pylorus.learn.nuclei.fields import (
     UNCLASSIFIED,
@@ -26,6 +31,8 @@ from pylorus.slides.reader import Slide
 
 MAX_SIDE = 4096
 _NO_CLASS = ("", "0", regions.UNCLASSIFIED, regions.IGNORE)
+_CLASS_HEADINGS = ("class", "classification", "label", "type", "celltype")
+_BARE_POINT = re.compile(r"\s*([+-]?[\d.,]+(e[+-]?\d+)?\s+){2}|\s*[\d.\s]*$", re.IGNORECASE)
 _CLASS_NAME = re.compile(r"\w[\w +()/.-]{0,60}")  # nothing that a spreadsheet would run
 
 
@@ -58,7 +65,7 @@ def read_labelled(
             labels = [str(code) for code in codes]
             types = np.where(types > 0, index.reshape(types.shape), UNCLASSIFIED)
             field = outlined_field(image, instances, types)
-        elif suffix in (".txt", ".csv", ".tsv"):
+        elif is_table(path):
             centres, named = _points(path, image.size)
             codes, index = np.unique(named, return_inverse=True)
             labels, field = codes.tolist(), point_field(image, centres, index)
@@ -86,32 +93,53 @@ def _maps(path: Path, typemap: Path | None, shape: tuple[int, ...]) -> list[np.n
                 f"number for each of {shape} pixels: check that the two belong together."
             )
     instances, types = (found.astype(np.int64) for found in maps)
-    numbers = np.unique(instances[instances != 0])
-    if len(numbers) == 1 and cv2.connectedComponents((instances != 0).view(np.uint8))[0] > 3:
+    numbered = np.unique(instances[instances != 0])
+    if len(numbered) == 1 and cv2.connectedComponents((instances != 0).view(np.uint8))[0] > 3:
         raise InputError(f"{path.name} is a binary mask: give each nucleus a number of its own.")
     return [instances, types]
 
 
 def _points(path: Path, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """A table has the columns x, y and class. A .txt has BRCA-M2C's bare `y x class`."""
-    if path.suffix.lower() == ".txt":
-        lines = [line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-        cells = np.array([(x, y, name) for y, x, name in lines], str).reshape(-1, 3)
-    else:
-        try:
-            table = read_table(path).rename(columns=str.casefold)
-        except PylorusError as error:
-            raise InputError(str(error)) from None
-        if not {"x", "y"} <= set(table):
-            raise InputError(f"{path.name} needs the columns x, y and class.")
-        cells = table.reindex(columns=["x", "y", "class"]).fillna("").to_numpy(str)
-    centres = cells[:, :2].astype(float)
+    try:
+        table = _point_table(path)
+        keys = {header_key(name).partition("(")[0] for name in table.columns}
+        headings = [name for name in _CLASS_HEADINGS if name in keys]
+        # Some other heading may hold the classes, which must not be dropped unsaid.
+        if not {"x", "y"} <= keys or (not headings and len(keys) > 2):
+            raise InputError(
+                f"{path.name} needs the columns x, y and class, and has {listing(table.columns)}."
+            )
+        centres = np.column_stack([numbers(table[find_column(table, axis)]) for axis in "xy"])
+        classes = [""] * len(table)
+        if headings:
+            named = table[find_column(table, headings[0])]
+            # NumPy's savetxt writes the class 5 as 5.000e+00.
+            codes = try_numbers(named).dropna().map("{:g}".format)
+            named = one_spelling(named.mask(named.index.isin(codes.index), codes), synonyms=False)
+            classes = [name or "" for name in named]
+    except InputError:
+        raise
+    except PylorusError as error:
+        raise InputError(f"{path.name} cannot be read as nuclei. {error}") from None
+    if np.isnan(centres).any():
+        raise InputError(f"{path.name} has a point with no x or y: complete or remove its row.")
     if not ((centres >= -1) & (centres <= np.add(size, 1))).all():
         raise InputError(
             f"{path.name} has points outside its image of {size[0]} x {size[1]} pixels: "
             "check that the two belong together."
         )
-    return centres, cells[:, 2]
+    return centres, np.array(classes, str)
+
+
+def _point_table(path: Path) -> pd.DataFrame:
+    """A table has headings. A .txt without any has BRCA-M2C's bare `y x class`."""
+    if path.suffix.lower() == ".txt":
+        lines = path.read_text("utf-8-sig").splitlines()
+        lines = [line for line in lines if line.strip() and not line.startswith("#")]
+        if not lines or _BARE_POINT.match(lines[0]):
+            cells = [(x, y, name) for y, x, name in map(str.split, lines)]
+            return mark_missing(pd.DataFrame(cells, columns=["x", "y", "class"], dtype=object), ())
+    return read_table(path)
 
 
 def _drawn(path: Path, image: Slide) -> tuple[list[str], Field]:
