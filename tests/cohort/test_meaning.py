@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from pylorus import PylorusError
+from pylorus import PylorusError, associate, check, train
 from pylorus.cohort.cohort import read_cohort
 from pylorus.cohort.columns import find_column, numbers
 from pylorus.cohort.covariates import typed_covariates
@@ -244,3 +244,25 @@ def test_single_files_are_joined_to_the_clinical_table(tmp_path):
     by_file = written(tmp_path / "c.csv", "patient,slide,age\nq,P10.svs,70\n")
     rows = read_inputs(files[2], {"clinical": by_file}).rows
     assert rows[["patient", "age", "slide"]].to_numpy().tolist() == [["q", "70", files[2]]]
+
+
+def test_every_command_takes_the_value_that_means_the_event(tmp_path):
+    random = np.random.default_rng(0)
+    risk, died = random.normal(size=90), np.arange(90) % 3 > 0
+    table = pd.DataFrame(
+        {
+            "patient": range(90),
+            "marker": risk,
+            "days": (random.exponential(size=90) * np.exp(-2 * risk) * 20).round(2),
+            "survived": 1 - died,
+        }
+    )
+    survival = {"time": "days", "event": "survived=0"}
+    assert "60 with an event" in check(table, **survival).summary
+    assert "survived=0" in check(table, time="days", event="survived").problems[0]
+    curves = associate(table, "marker", tmp_path / "a", **survival).tables["kaplan_meier"]
+    assert curves["events"].sum() == 60
+    scored = train(
+        table[:60], None, tmp_path / "t", covariates="marker", test=table[60:], folds=2, **survival
+    ).predictions
+    assert scored.groupby("patient")["event"].first().astype(float).sum() == 60

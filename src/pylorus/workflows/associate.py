@@ -12,7 +12,7 @@ from pylorus.cohort.covariates import select_covariates
 from pylorus.cohort.ids import patient_key
 from pylorus.cohort.labels import one_spelling, per_patient
 from pylorus.cohort.roles import ROLES
-from pylorus.cohort.survival import read_survival
+from pylorus.cohort.survival import read_survival, with_named_event
 from pylorus.cohort.terms import as_measure, as_risk_factor
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.files import write_csv
@@ -82,7 +82,8 @@ def associate(
 
     analysis, used = Analysis(), [str(scores.name)]
     if time and event:
-        used += [find_column(rows, time), find_column(rows, event)]
+        rows, event = with_named_event(rows, event)
+        used += [find_column(rows, time), event]
         analysis += _survival(scores, rows, used, adjust, cut, age_cut)
     analysis += _columns(scores, rows, against, used)
     if expression is not None:

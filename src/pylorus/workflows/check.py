@@ -15,6 +15,7 @@ from pylorus.cohort.covariates import differs_within_patients
 from pylorus.cohort.inputs import read_inputs
 from pylorus.cohort.labels import read_labels
 from pylorus.cohort.roles import KINDS, ROLES
+from pylorus.cohort.survival import with_named_event
 from pylorus.cohort.t_stage import read_grades
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
@@ -71,7 +72,9 @@ def check(
         Request((find_column(read.rows, n),), positive=positive) for n in split_names(target)
     ]
     if time and event:
-        requests.append(Request((), find_column(read.rows, time), find_column(read.rows, event)))
+        rows, event = with_named_event(read.rows, event)
+        read = Cohort(rows, read.excluded)
+        requests.append(Request((), find_column(rows, time), event))
     inspected, failures = inspect_files(read, options)
     usable = Cohort(read.rows[~read.rows["id"].isin([item.id for item in failures])])
     excluded = [*read.excluded, *failures]

@@ -12,6 +12,7 @@ from pylorus.cohort.columns import find_column
 from pylorus.cohort.covariates import select_covariates, typed_covariates
 from pylorus.cohort.identity import refuse_overlap
 from pylorus.cohort.roles import KINDS
+from pylorus.cohort.survival import with_named_event
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.files import write_csv
 from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
@@ -93,7 +94,9 @@ def train(
         refuse_overlap(rows, test_rows, "Training and test")
 
     targets = dict.fromkeys(find_column(rows, name) for name in split_names(target))
-    time, event = (name and find_column(rows, name) for name in (time, event))
+    if time and event:
+        test_rows = None if test_rows is None else with_named_event(test_rows, event)[0]
+        time, (rows, event) = find_column(rows, time), with_named_event(rows, event)
     request = Request(tuple(targets), time, event, positive, folds)
     columns = select_covariates(rows, covariates or (), exclude=request.columns)
     if columns and rows[columns].isna().all(axis=None):
