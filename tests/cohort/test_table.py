@@ -26,6 +26,8 @@ SAVED_AS = {
     "cbioportal": "#Patient Identifier,EBV,Age\n#a,b,c\n#STRING,STRING,NUMBER\n#1,1,1\n" + PLAIN,
     "commented header": "#" + PLAIN,
     "trailing separators": PLAIN.replace("\n", ",,\n"),
+    "total row": PLAIN + "Total,,131\nMean,,65.5\n",
+    "code fence": f"```csv\n{PLAIN}```\n",
     "short row": PLAIN.replace("no,", "no"),
     "header twice": PLAIN.replace("NA,no", "patient,ebv,age\nNA,no"),
     "tcga missing": PLAIN.replace(",NA,", ",[Not Available],").replace("no,", "no,--"),

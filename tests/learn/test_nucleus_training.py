@@ -8,7 +8,7 @@ from scipy.io import savemat
 
 from pylorus.core.errors import InputError, PylorusError
 from pylorus.learn.nuclei.crops import Crops
-from pylorus.learn.nuclei.labels import read_labelled
+from pylorus.learn.nuclei.labels import class_names, read_labelled
 from pylorus.learn.nuclei.loss import nucleus_loss
 from pylorus.learn.nuclei.network import NucleusNetwork
 from pylorus.learn.nuclei.settings import NucleiSettings
@@ -64,6 +64,7 @@ def test_every_label_format_gives_the_same_nuclei(image, tmp_path, kind):
     [
         ("a.csv", "x;y;class\n35,5;25,5;lymphocyte\n91,5;57,5;epithelial\n"),
         ("a.csv", "Field 1\n\nY,X,Cell type\n25.5,35.5,5.0\n57.5,91.5,8.0\n"),
+        ("a.csv", "x,y,class\n35.5,25.5,Lymphocyte\n91.5,57.5,EPITHELIAL.\nTotal,83,\n"),
         ("a.txt", "x\ty\tclass\r\n35.5\t25.5\t5\r\n91.5\t57.5\t8\r\n"),
         ("a.txt", "2.55e+01 3.55e+01 5.000e+00\n5.75e+01 9.15e+01 8.000e+00\n"),
     ],
@@ -86,7 +87,7 @@ def test_points_are_the_same_however_they_were_saved(image, tmp_path, name, text
         ("a.txt", "120 5 1\n", "outside its image"),
         ("a.csv", "row,column\n1,2\n", "needs the columns x, y"),
         ("a.csv", "x,y,kind\n1,2,tumour\n", "needs the columns x, y and class"),
-        ("a.csv", "x,y,class\n1,,tumour\n", "no x or y"),
+        ("a.csv", "x,y,class\n1,,tumour\n", "x or y is not a number"),
     ],
 )
 def test_broken_labels_say_what_is_wrong(image, tmp_path, name, content, message):
@@ -94,6 +95,13 @@ def test_broken_labels_say_what_is_wrong(image, tmp_path, name, content, message
     path.write_text(content) if isinstance(content, str) else savemat(path, content)
     with pytest.raises(InputError, match=message):
         read_labelled(image, path, GLYSAC)
+
+
+def test_letter_case_makes_no_class_of_nuclei():
+    assert class_names(["LYMPHOCYTE", "lymphocyte.", "", "lymphocyte", "Tumour"]) == (
+        "Tumour",
+        "lymphocyte",
+    )
 
 
 def test_numbered_classes_are_never_guessed(image, tmp_path):

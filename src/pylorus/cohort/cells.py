@@ -81,7 +81,7 @@ def _even_rows(
     rows: Iterator[tuple[int, Row]], header: Row, width: int, name: str
 ) -> Iterator[Row]:
     for number, row in rows:
-        if row == header or (row[0].startswith("# ") and not any(row[1:])):
+        if row == header or (row[0].startswith(("# ", "```")) and not any(row[1:])):
             continue
         if len(row) != width:
             if any(map(str.strip, row[width:])):

@@ -83,15 +83,11 @@ def labels_as(column: pd.Series, classes: Sequence[str], others: str | None = No
     return as_column(map(spelling.get, column.tolist()), column).rename(column.name)
 
 
-def one_spelling(column: pd.Series, synonyms: bool = True) -> pd.Series:
-    """Values that mean the same, such as `Pos`, `positive` and `+`, take the commonest spelling.
-
-    Without `synonyms`, only those that differ in case, spaces or `.0` do.
-    """
+def one_spelling(column: pd.Series) -> pd.Series:
+    """Values that mean the same, such as `Pos`, `positive` and `+`, take the commonest spelling."""
     refuse_disagreement(column)
     commonest: dict[str, str] = {}
-    cells = column.value_counts().index
-    keys = meanings(cells, column.name) if synonyms else {cell: value_key(cell) for cell in cells}
+    keys = meanings(column.value_counts().index, column.name)
     spelling = {cell: commonest.setdefault(key, tidy(cell)) or None for cell, key in keys.items()}
     return as_column(map(spelling.get, column.tolist()), column).rename(column.name)
 

@@ -14,6 +14,7 @@ from pylorus.cohort.roles import ID_NAMES, header_key
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import as_written
 from pylorus.core.options import Names, TableArg
+from pylorus.core.progress import note
 
 MAX_CELLS = 50_000_000
 # "None" and "-" are absent on purpose: pathologists use them as results.
@@ -21,6 +22,9 @@ _MISSING = (
     "|na|n/a|n.a.|nan|null|<na>|--|'--|?|.|unknown|missing|not reported|not available|"
     "not applicable|[not available]|[not applicable]|[not evaluated]|[unknown]|[discrepancy]|"
     "[not reported]|#n/a|#value!|#div/0!|#ref!|#null!|#num!|#name?"
+)
+_SUMMARY = re.compile(
+    r"((grand )?totals?|sum|mean|average|median|合计|总计|合計|平均|합계):?", re.I
 )
 
 
@@ -39,12 +43,15 @@ def read_text(source: TableArg, sheet: str | None = None, ids: Iterable[str] = (
     header, stream = stream_table(source, sheet)
     most = MAX_CELLS // max(len(header), 1)
     rows = list(islice(stream, most + 1))
-    if not rows:
-        raise PylorusError(f"There are no rows under the header of {table_name(source)}.")
     if len(rows) > most:
         raise PylorusError(
             f"{table_name(source)} has over {MAX_CELLS:,} cells. Keep only the columns you need."
         )
+    while rows and _SUMMARY.fullmatch(word := next(filter(None, map(str.strip, rows[-1])), "")):
+        note(f"The last row of {table_name(source)}, '{word}', is passed over as a summary.")
+        rows.pop()
+    if not rows:
+        raise PylorusError(f"There are no rows under the header of {table_name(source)}.")
     cells = np.array(rows, dtype=object)
     # Ct may be a PCR's cycle threshold.
     id_keys = {*ID_NAMES, *map(header_key, ids)} - {"ct"}

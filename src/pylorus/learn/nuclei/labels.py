@@ -1,7 +1,7 @@
 """Reading a field's labelled nuclei: instance maps, drawn outlines or points."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,8 +13,7 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from pylorus.cohort.cells import is_table
-from pylorus.cohort.columns import find_column, numbers, try_numbers
-from pylorus.cohort.labels import one_spelling
+from pylorus.cohort.columns import find_column, tidy, try_numbers, value_key
 from pylorus.cohort.roles import header_key
 from pylorus.cohort.table import mark_missing, read_table
 from pylorus.core.errors import InputError, PylorusError, listing
@@ -45,8 +44,16 @@ class Labelled:
 
     def among(self, classes: Sequence[str]) -> Field:
         """The field with its classes as positions in a model's. Others count as unclassified."""
-        positions = [classes.index(n) if n in classes else UNCLASSIFIED for n in self.names]
+        known = {value_key(name): position for position, name in enumerate(classes)}
+        known |= {name: position for position, name in enumerate(classes)}
+        positions = [known.get(n, known.get(value_key(n), UNCLASSIFIED)) for n in self.names]
         return replace(self.field, classes=np.array([*positions, UNCLASSIFIED])[self.field.classes])
+
+
+def class_names(names: Iterable[str]) -> tuple[str, ...]:
+    """The classes in order. Of spellings that differ only in case or a full stop, the plainest."""
+    spellings = sorted({tidy(name) for name in names} - {""}, key=lambda n: (-len(n), n))
+    return tuple(sorted({value_key(name): name for name in spellings}.values()))
 
 
 def read_labelled(
@@ -109,20 +116,25 @@ def _points(path: Path, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
             raise InputError(
                 f"{path.name} needs the columns x, y and class, and has {listing(table.columns)}."
             )
-        centres = np.column_stack([numbers(table[find_column(table, axis)]) for axis in "xy"])
+        centres = np.column_stack([try_numbers(table[find_column(table, axis)]) for axis in "xy"])
         classes = [""] * len(table)
         if headings:
             named = table[find_column(table, headings[0])]
             # NumPy's savetxt writes the class 5 as 5.000e+00.
             codes = try_numbers(named).dropna().map("{:g}".format)
-            named = one_spelling(named.mask(named.index.isin(codes.index), codes), synonyms=False)
-            classes = [name or "" for name in named]
+            written = named.mask(named.index.isin(codes.index), codes).fillna("").tolist()
+            spelling = {value_key(name): name for name in class_names(written)}
+            classes = [spelling.get(value_key(name), "") for name in written]
     except InputError:
         raise
     except PylorusError as error:
         raise InputError(f"{path.name} cannot be read as nuclei. {error}") from None
     if np.isnan(centres).any():
-        raise InputError(f"{path.name} has a point with no x or y: complete or remove its row.")
+        row = table.iloc[np.isnan(centres).any(axis=1).argmax()].dropna()
+        raise InputError(
+            f"{path.name} has a row whose x or y is not a number ({listing(row)}): correct or "
+            "remove it."
+        )
     if not ((centres >= -1) & (centres <= np.add(size, 1))).all():
         raise InputError(
             f"{path.name} has points outside its image of {size[0]} x {size[1]} pixels: "
