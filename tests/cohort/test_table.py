@@ -26,6 +26,8 @@ SAVED_AS = {
     "cbioportal": "#Patient Identifier,EBV,Age\n#a,b,c\n#STRING,STRING,NUMBER\n#1,1,1\n" + PLAIN,
     "commented header": "#" + PLAIN,
     "trailing separators": PLAIN.replace("\n", ",,\n"),
+    "total row": PLAIN + "Total,,131\nMean,,65.5\n",
+    "code fence": f"```csv\n{PLAIN}```\n",
     "short row": PLAIN.replace("no,", "no"),
     "header twice": PLAIN.replace("NA,no", "patient,ebv,age\nNA,no"),
     "tcga missing": PLAIN.replace(",NA,", ",[Not Available],").replace("no,", "no,--"),
@@ -124,7 +126,7 @@ def test_numbers_as_people_write_them(cells, expected):
     [
         (["1,234", "5"], "'1,234' could be a decimal or thousands"),
         (["1.234", "5,5"], "'1.234' could be a decimal or thousands"),
-        (["61", ">89"], '--missing ">89"'),
+        (["61", ">89"], "beyond a limit"),
         (["1_2"], "should hold numbers"),
         (["inf"], "should hold numbers"),
     ],

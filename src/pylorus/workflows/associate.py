@@ -13,7 +13,7 @@ from pylorus.cohort.ids import patient_key
 from pylorus.cohort.labels import one_spelling, per_patient
 from pylorus.cohort.roles import ROLES
 from pylorus.cohort.standard import is_standard
-from pylorus.cohort.survival import read_survival
+from pylorus.cohort.survival import read_survival, with_named_event
 from pylorus.cohort.terms import as_measure, as_risk_factor
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.files import write_csv
@@ -99,7 +99,8 @@ def associate(
 
     analysis, used = Analysis(), [name]
     if time and event:
-        used += [find_column(rows, time), find_column(rows, event)]
+        rows, event = with_named_event(rows, event)
+        used += [find_column(rows, time), event]
         analysis += _survival(scores, rows, used, adjust, cut, age_cut, group_stages)
     analysis += _columns(scores, rows, against, adjust, used)
     if expression is not None:
