@@ -1,26 +1,34 @@
 """From an annotation file to valid, classified regions on its slide."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
-import tifffile
 from defusedxml import ElementTree
 
 from pylorus.core.errors import InputError, listing
-from pylorus.slides.annotations import vectors
+from pylorus.slides.annotations import qupath
+from pylorus.slides.annotations.asap import read_asap
+from pylorus.slides.annotations.imagescope import onto_leica_scan, read_imagescope
 from pylorus.slides.annotations.masks import read_mask
-from pylorus.slides.annotations.regions import IGNORE, UNCLASSIFIED, AnnotationRules, Region
+from pylorus.slides.annotations.ndpa import ndpi_frame, read_ndpa
+from pylorus.slides.annotations.regions import (
+    IGNORE,
+    MOST_BYTES,
+    UNCLASSIFIED,
+    AnnotationRules,
+    Region,
+)
+from pylorus.slides.annotations.shapes import mended
 
 if TYPE_CHECKING:
     from pylorus.slides.reader import Slide
 
-_MOST_BYTES = 1 << 30
 _MASKS = (".png", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
-_NDPI_OFFSET_TAGS = (65422, 65423)
+_LARGEST_NUCLEUS_UM2 = 2000
 # Regions that spill over the edge are trimmed. Past this share, the file is not for this slide.
 _MOST_OUTSIDE = 0.5
 
@@ -44,19 +52,31 @@ def read_annotations(
         )
     regions = _read(path, slide, rules)
     if region:
-        regions = [part for name in _names(region) for part in _within(path, regions, name)]
-    return _classified(path, regions, rules)
+        cores = _cores(path, regions, region)
+        regions = [part for name, core in cores.items() for part in _within(regions, name, core)]
+    if classified := _classified(path, regions, rules):
+        return classified
+    raise NoAnnotations(
+        f"{path.name} holds only microarray cores or outlines of class Region*, and no annotations. "
+        "For a microarray, name each patient's cores in a 'region' column."
+    )
+
+
+def read_nuclei(path: Path, image: "Slide") -> list[Region]:
+    """An outline or a point for each nucleus. Of QuPath's cells, that is the nucleus alone."""
+    rules = AnnotationRules()
+    return _classified(path, _read(path, image, rules, nuclei=True), rules)
 
 
 def read_core(path: Path, slide: "Slide", region: str) -> shapely.Geometry:
     """All of one patient's part of a microarray, whether or not it has a class."""
     regions = _read(path, slide, AnnotationRules())
-    return shapely.union_all([_core(path, regions, name) for name in _names(region)])
+    return shapely.union_all(list(_cores(path, regions, region).values()))
 
 
-def _read(path: Path, slide: "Slide", rules: AnnotationRules) -> list[Region]:
+def _read(path: Path, slide: "Slide", rules: AnnotationRules, nuclei: bool = False) -> list[Region]:
     try:
-        regions = _placed(path, slide, rules)
+        regions = _placed(path, slide, rules, nuclei)
     except FileNotFoundError:
         raise InputError(f"The annotation file {path} does not exist.") from None
     except InputError:
@@ -68,48 +88,51 @@ def _read(path: Path, slide: "Slide", rules: AnnotationRules) -> list[Region]:
     return _on_slide(path, regions, slide.size)
 
 
-def _placed(path: Path, slide: "Slide", rules: AnnotationRules) -> list[Region]:
-    suffix = path.suffix.lower()
-    if path.stat().st_size > _MOST_BYTES:
+def _placed(path: Path, slide: "Slide", rules: AnnotationRules, nuclei: bool) -> list[Region]:
+    suffix, scale = path.suffix.lower(), rules.scale
+    if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path.name} is over 1 GB. Export annotations alone, without detections.")
     if suffix in _MASKS:
         return list(read_mask(path, slide.size, rules.classes))
-    if suffix in (".geojson", ".json"):
-        return _moved(vectors.read_qupath(path), rules.scale, slide.origin)
+    if suffix in qupath.ENDINGS:
+        read = qupath.read_qupath_nuclei if nuclei else qupath.read_qupath_regions
+        regions = read(path, _LARGEST_NUCLEUS_UM2 / (slide.mpp * scale) ** 2)
+        return _moved(regions, lambda at: at * scale + slide.origin)
+    if suffix == ".qpdata":
+        raise InputError(
+            f"{path.name} is QuPath's own data file. Open its image in QuPath, and use "
+            "File > Export objects as GeoJSON."
+        )
     root: Any = ElementTree.parse(path).getroot() if suffix in (".xml", ".ndpa") else None
-    match getattr(root, "tag", None):
-        case "ASAP_Annotations":
-            return _moved(vectors.read_asap(root), rules.scale, 0)
-        case "Annotations":
-            return _moved(vectors.read_imagescope(root), rules.scale, 0)
-        case "annotations":
-            per_nm = 1 / (1000 * slide.mpp)
-            centre = np.divide(slide.size, 2) - _scan_offset_nm(path, slide) * per_nm
-            return _moved(vectors.read_ndpa(root), per_nm, centre)
+    tag = getattr(root, "tag", None)
+    # Other tools use the same outer tags. Their files must not pass for empty ones.
+    if tag == "ASAP_Annotations" and _has_only(root, "Coordinate"):
+        return _moved(read_asap(root), lambda at: at * scale)
+    if tag == "Annotations" and _has_only(root, "Vertex"):
+        return _moved(read_imagescope(root), lambda at: onto_leica_scan(at * scale, slide.path))
+    if tag == "annotations" and all(child.tag == "ndpviewstate" for child in root):
+        per_nm, centre = ndpi_frame(path, slide)
+        return _moved(read_ndpa(root), lambda at: at * per_nm + centre)
     raise InputError(
         f"{path.name} is not QuPath GeoJSON, ASAP XML, ImageScope XML, NDPA or a mask image."
     )
 
 
-def _scan_offset_nm(path: Path, slide: "Slide") -> np.ndarray:
-    """How far the centre of the scan lies from the centre of the glass."""
-    try:
-        with tifffile.TiffFile(slide.path) as file:
-            return np.array([file.pages.first.tags[tag].value for tag in _NDPI_OFFSET_TAGS])
-    except (KeyError, tifffile.TiffFileError):
-        raise InputError(
-            f"{path.name} can only be placed on the NDPI slide that it was drawn on, "
-            f"and {slide.path.name} is not one."
-        ) from None
+def _has_only(root: Any, vertex_tag: str) -> bool:
+    """Whether the file's vertices, if it has any, are written as this format writes them."""
+    tags = {each.tag for each in root.iter() if "X" in each.attrib or "x" in each.attrib}
+    return not tags or vertex_tag in tags
 
 
-def _moved(regions: Iterable[Region], scale: float, shift: Any) -> list[Region]:
+def _moved(regions: Iterable[Region], move: Callable[[np.ndarray], np.ndarray]) -> list[Region]:
     regions = list(regions)
-    shapes = shapely.transform([each.shape for each in regions], lambda at: at * scale + shift)
+    shapes = shapely.transform([each.shape for each in regions], move)
     if not np.isfinite(shapely.get_coordinates(shapes)).all():
         raise ValueError("a coordinate is not a number")
-    moved = zip(regions, vectors.mended(shapes), strict=True)
-    return [replace(region, shape=shape) for region, shape in moved]
+    moved = [replace(r, shape=shape) for r, shape in zip(regions, mended(shapes), strict=True)]
+    if moved and all(region.shape.is_empty for region in moved):
+        raise ValueError("none of its objects has an outline")
+    return moved
 
 
 def _on_slide(path: Path, regions: list[Region], size: tuple[int, int]) -> list[Region]:
@@ -141,37 +164,47 @@ def _clipped(regions: list[Region], limit: shapely.Geometry) -> list[Region]:
     return kept
 
 
-def _names(region: str) -> list[str]:
-    return [name.strip() for name in region.split(";") if name.strip()]
-
-
-def _core(path: Path, regions: list[Region], name: str) -> shapely.Geometry:
-    cores = [each.shape for each in regions if _key(name) in (_key(each.name), _key(each.label))]
+def _cores(path: Path, regions: list[Region], wanted: str) -> dict[str, shapely.Geometry]:
+    """By name, less any that QuPath has marked as missing."""
+    cores = {}
+    for name in filter(None, map(str.strip, wanted.split(";"))):
+        named = [each for each in regions if _key(name) in (_key(each.name), _key(each.label))]
+        if not named:
+            known = sorted({each.name or each.label for each in regions})
+            raise InputError(f"{path.name} has no region '{name}'. It has: {listing(known)}.")
+        if present := [each.shape for each in named if each.role != "missing core"]:
+            cores[name] = shapely.union_all(present)
     if not cores:
-        known = sorted({each.name or each.label for each in regions})
-        raise InputError(f"{path.name} has no region '{name}'. It has: {listing(known)}.")
-    return shapely.union_all(cores)
+        raise InputError(
+            f"{path.name} marks '{wanted}' as missing. If it has tissue, set it as valid in "
+            "QuPath and export again."
+        )
+    return cores
 
 
-def _within(path: Path, regions: list[Region], name: str) -> list[Region]:
-    core = _core(path, regions, name)
+def _within(regions: list[Region], name: str, core: shapely.Geometry) -> list[Region]:
     # An outline that only says whose tissue this is carries no class.
     classed = [
         each
         for each in regions
-        if _key(each.label or each.name) != _key(name) and (each.label or core.covers(each.shape))
+        if each.role == "drawn"
+        and _key(each.label or each.name) != _key(name)
+        and (each.label or core.covers(each.shape))
     ]
     return _clipped(classed, core) or [Region(core, UNCLASSIFIED, name)]
 
 
 def _classified(path: Path, regions: list[Region], rules: AnnotationRules) -> list[Region]:
     mapping = {_key(name): name for name in [IGNORE, UNCLASSIFIED, *rules.classes.values()]}
-    mapping["ignore*"] = IGNORE  # QuPath's own
     mapping |= {_key(drawn): mapping[_key(name)] for drawn, name in rules.classes.items()}
     classified, unknown = [], set()
     for region in regions:
+        if region.role != "drawn" and _key(region.label) not in mapping:
+            continue
         drawn = (region.label or region.name or region.colour or UNCLASSIFIED).strip()
-        keys = map(_key, (drawn, region.name, region.colour))
+        # In QuPath, a star marks a class to ignore, and "Tumor: Positive" derives from "Tumor".
+        ignored = IGNORE if region.label.endswith("*") else drawn
+        keys = map(_key, (drawn, ignored, region.name, *drawn.split(":")[::-1], region.colour))
         label = next((mapping[key] for key in keys if key in mapping), None)
         if label is None and rules.classes and region.shape.area > 0:
             unknown.add(drawn)

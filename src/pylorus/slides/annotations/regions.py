@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import shapely
@@ -11,7 +12,11 @@ from pylorus.core.settings import Frozen
 
 IGNORE = "ignore"
 UNCLASSIFIED = "unclassified"
+MOST_BYTES = 1 << 30
 _SAMPLES = 8  # points along a tile's side at which its classes are counted
+
+#: A frame, such as a microarray's core, says where to look but not what is there.
+Role = Literal["drawn", "frame", "missing core"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Region:
     label: str = ""
     name: str = ""
     colour: str = ""  # as #rrggbb
+    role: Role = "drawn"
 
 
 class AnnotationRules(Frozen):
