@@ -45,6 +45,9 @@ def _walk(
     names = {name for name, _ in entries}
     # Pictures beside our own results are thumbnails and figures.
     in_results = in_results or "excluded.csv" in names
+    # Results that were replaced, and a map's own outlines, are nobody's inputs.
+    if in_results and (folder / ".pylorus.json").exists():
+        entries = [entry for entry in entries if entry[0] not in ("earlier", "qupath")]
     of_masks = not top and _MASK_FOLDER.fullmatch(folder.name)
     series = None
     for name, is_folder in entries:

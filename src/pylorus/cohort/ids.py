@@ -1,6 +1,7 @@
 """Ids: of files, of patients, and what a TCGA barcode says."""
 
 import re
+import unicodedata
 from os import PathLike
 
 # Formats that Pylorus cannot read are listed too, so that they fail with a reason.
@@ -11,7 +12,7 @@ EXTENSIONS = {
     "features": "h5 hdf5 pt",
     "ct": "nii nii.gz nrrd seg.nrrd nhdr mha mhd",
     "dicom": "dcm",
-    "annotation": "geojson geojson.gz json xml",
+    "annotation": "geojson geojson.gz geojson.zip json json.gz xml ndpa",
 }
 _KIND_OF = {ending: kind for kind, endings in EXTENSIONS.items() for ending in endings.split()}
 _EXTENSION = re.compile(rf"(?<=.)\.({'|'.join(map(re.escape, _KIND_OF))})$", re.IGNORECASE)
@@ -43,12 +44,22 @@ def patient_id(text: str) -> str:
 
 def patient_key(text: str) -> str:
     """Equal for two ids that name the same patient."""
-    return patient_id(text).casefold()
+    return name_key(patient_id(text))
+
+
+def name_key(text: str) -> str:
+    """Equal in any letter case, and for Korean or accented names as macOS stores them."""
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def barcode_site(text: str) -> str | None:
     found = _BARCODE.match(text)
     return found[1].upper() if found else None
+
+
+def without_uuid(name: str) -> str:
+    """TCGA names a slide by its barcode, a dot and a UUID. Other names stay as they are."""
+    return re.sub(r"\.[\da-f-]+$", "", name, flags=re.IGNORECASE) if barcode_site(name) else name
 
 
 def sample_type(text: str) -> int | None:

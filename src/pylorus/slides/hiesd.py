@@ -1,12 +1,12 @@
 """The conventions of the HiESD download: classes as colours, drawn at 1/64 scale."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import shapely
 
+from pylorus.cohort.companions import only_one, pair_by_name
 from pylorus.cohort.folders import scan
 from pylorus.core.errors import InputError
 from pylorus.slides.annotations import AnnotationRules, read_annotations
@@ -50,17 +50,19 @@ def find_annotations(folder: Path, slides: Mapping[str, Path]) -> dict[str, Path
 
     Thumbnails and quality masks have that name too, so a mask is known by its colours.
     """
-    named = defaultdict(list)
-    for item in scan(folder):
-        named[item.id.casefold()].append(item)
+    files = scan(folder)
+    outlines, pictures = (
+        pair_by_name(slides.values(), paths)
+        for paths in (
+            [item.path for item in files if item.kind == "annotation"],
+            [item.path for item in files if item.path.suffix == ".png"],
+        )
+    )
     found = {}
     for name, slide in slides.items():
-        files = named[slide.stem.casefold()]
-        paths = [item.path for item in files if item.kind == "annotation"] or [
-            item.path for item in files if item.path.suffix == ".png" and _is_painted(item.path)
-        ]
-        if len(paths) == 1:
-            found[name] = paths[0]
+        paths = outlines.get(slide) or list(filter(_is_painted, pictures.get(slide, [])))
+        if path := only_one(paths, slide, "annotation"):
+            found[name] = path
     return found
 
 
