@@ -268,7 +268,7 @@ def test_each_part_of_a_merged_annotation_is_cut_out_of_the_region_around_it(rea
 
 def test_cores_are_no_classes_and_missing_ones_are_left_out(read, tmp_path):
     cores = [box(200 * n, 100, "tmaCore", name=f"A-{n}", isMissing=n == 1) for n in (0, 1)]
-    with pytest.raises(NoAnnotations, match="'region' column"):
+    with pytest.raises(InputError, match="'region' column"):
         read(cores)
     assert read_core(tmp_path / "drawn.geojson", slide(), "A-0;A-1").area == 10_000
     with pytest.raises(InputError, match="marks 'A-1' as missing"):

@@ -8,7 +8,9 @@ def test_usual_names_of_tumour(name):
     assert sort_classes([name, "Stroma"]).tumour == (name,)
 
 
-@pytest.mark.parametrize("name", ["non-tumour", "no cancer", "tumour-free", "mucosa", "癌旁"])
+@pytest.mark.parametrize(
+    "name", ["non-tumour", "no cancer", "tumour-free", "mucosa", "Necrosis", "癌旁"]
+)
 def test_names_that_only_resemble_tumour(name):
     classes = sort_classes([name, "tub2"])
     assert (classes.tumour, classes.unclear) == (("tub2",), ())

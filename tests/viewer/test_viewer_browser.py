@@ -222,7 +222,7 @@ def test_a_moved_slide_is_pointed_to(results, visit, tmp_path):
     assert np.ptp(extent(without_layers(page), BLACK, 110)[::2]) > 15
 
 
-def test_a_specimen_is_visited_corrected_and_saved(mapped, maps, visit):
+def test_a_specimen_is_visited_corrected_and_saved(mapped, maps, visit, no_figures):
     page = visit(maps)
 
     def strip(number):
@@ -249,6 +249,17 @@ def test_a_specimen_is_visited_corrected_and_saved(mapped, maps, visit):
     page.get_by_role("button", name="Undo").click()
     page.get_by_label("Move down").click()
     expect(page.locator("[data-strip='4']")).to_contain_text("◄")
+    page.get_by_label("Move up").click()
+    expect(page.locator("#strip-name")).to_have_text("Strip 3")
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator(".chosen[data-strip='4']")).to_contain_text("◄")
+    expect(page.locator("#specimen-margin")).to_contain_text("reaches the last strip (strip 4)")
+    button = page.get_by_label("Shift right").bounding_box()
+    for _ in range(5):
+        with page.expect_response("**/preview"):
+            page.mouse.click(button["x"] + 5, button["y"] + 5)
+    expect(page.locator("#specimen-status")).to_have_text("Not saved yet.")
+    assert page.get_by_label("Shift right").bounding_box() == button
     x, y, _ = strip(1)
     drag(page, (x + 20, y), (0, strip(2)[1] - y))
     assert pd.read_csv(maps / "layout.csv")["reverse"].eq("no").all()
@@ -259,7 +270,8 @@ def test_a_specimen_is_visited_corrected_and_saved(mapped, maps, visit):
     places = ["slide", "pieces"]
     assert after[places].to_numpy().tolist() == before[places].to_numpy()[[1, 0, 3, 2]].tolist()
     assert after["reverse"].tolist() == ["no", "no", "no", "yes"]
-    assert after["offset_mm"].tolist() == pytest.approx([0, 0, 0, 2], abs=0.11)
+    assert after["offset_mm"].tolist() == pytest.approx([0, 0, 0, 4.5], abs=0.11)
+    expect(page.locator("#rows")).to_contain_text("margin involved")
 
 
 def test_a_ct_slice_is_upright_windowed_and_outlined(scans, visit):

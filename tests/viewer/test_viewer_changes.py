@@ -9,6 +9,8 @@ import pylorus
 from pylorus.core.files import write_csv
 from pylorus.workflows._inputs_table import write_inputs
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 def locate(api, path, source=0, role="slide"):
     answer = api(f"sources/{source}/locate", {"role": role, "path": str(path)})
@@ -60,9 +62,7 @@ def test_a_slide_replaced_in_place_is_shown_with_a_warning(results, serve, tmp_p
     assert "not a supported slide" in api("sources/3")["problem"]
 
 
-def test_a_correction_measures_as_map_then_does_and_keeps_the_old_table(
-    mapped, maps, serve, no_figures
-):
+def test_a_correction_measures_as_map_then_does_and_keeps_the_old_table(mapped, maps, serve):
     with (maps / "layout.csv").open("a") as file:
         file.write("ESD-1,,debris that the user set aside,,,,\n")
     old, api = (maps / "layout.csv").read_bytes(), serve(maps)
@@ -115,6 +115,58 @@ def test_a_correction_made_elsewhere_is_not_overwritten(maps, serve):
     assert [row["offset_mm"] for row in theirs] == [1] * 4
     api("specimen/save", {"name": "ESD-1", "layout": rows, "before": theirs})
     assert pd.read_csv(maps / "layout.csv")["specimen"].tolist() == ["ESD-1"] * 4 + ["other"]
+
+
+def save(api, layout, before, name="ESD-1"):
+    return api("specimen/save", {"name": name, "layout": layout, "before": before})
+
+
+def test_saving_redraws_as_map_was_asked_to_and_keeps_all_else_in_the_table(
+    mapped, serve, tmp_path
+):
+    rows = pd.read_csv(mapped[0].cohort).assign(specimen=["A", "B"], strip=1)
+    rows.loc[2] = "other", "C", 1, "gone.svs", "gone.geojson"
+    options = {"files": mapped[0].cohort.parent, "interval": 3, "tumour": "tub1,metaplasia"}
+    first = pylorus.map(rows.drop(columns="annotation"), maps := tmp_path / "maps", **options)
+    table = pd.read_csv(maps / "layout.csv", dtype=str).assign(note=list("wxyz"))
+    table.loc[3, "strip"] = None
+    table.to_csv(maps / "layout.csv", index=False)
+    api = serve(maps)
+    before = api("specimen?name=A")["layout"]
+    swapped = [before[1] | {"strip": 1}, before[0] | {"strip": 2}]
+    assert save(api, swapped, before, "A")["redrawn"]
+
+    after = pd.read_csv(maps / "layout.csv", dtype=str).fillna("-")
+    assert (after["strip"] + after["note"]).tolist() == ["1x", "2w", "1y", "-z"]
+    measured = pd.read_csv(maps / "measurements.csv")
+    assert measured["area_mm2"][0] == first.measurements["area_mm2"][0]
+    lengths = pd.read_csv(maps / "strips.csv")["strip_length_mm"].tolist()
+    assert lengths == first.strips["strip_length_mm"][[1, 0, 2]].tolist()
+    assert set(pd.read_csv(maps / "excluded.csv")["id"]) == {item.id for item in first.excluded}
+    assert "Add piece" in api("cases/0")["cases"][1]["flags"]["check"]
+
+
+def test_a_gap_can_be_moved_but_not_lost(mapped, serve, tmp_path):
+    rows = pd.read_csv(mapped[0].cohort).assign(strip=[1, 4]).drop(columns="annotation")
+    pylorus.map(rows, tmp_path, files=mapped[0].cohort.parent)
+    api = serve(tmp_path)
+    before = api("specimen?name=ESD-1")["layout"]
+    layout = [row | {"strip": n} for row, n in zip(before, [1, 2, 5, 3, 4], strict=True)]
+    assert "lose or repeat" in save(api, [r for r in layout if r["pieces"]], before)["error"]
+    assert save(api, layout, before)["redrawn"]
+    assert "No tissue was found for strip 5" in api("specimen?name=ESD-1")["checks"][0]
+
+
+def test_results_are_not_replaced_while_another_specimens_slide_is_away(mapped, serve, tmp_path):
+    slides = shutil.copytree(mapped[0].cohort.parent, tmp_path / "slides")
+    rows = pd.read_csv(mapped[0].cohort).assign(specimen=["A", "B"], strip=1)
+    pylorus.map(rows, maps := tmp_path / "maps", files=slides)
+    (slides / "ESD-1-2.svs").unlink()
+    old, api = (maps / "measurements.csv").read_bytes(), serve(maps)
+    before = api("specimen?name=A")["layout"]
+    answer = save(api, [row | {"reverse": True} for row in before], before, "A")
+    assert "still shows the old layout. ESD-1-2" in answer["message"]
+    assert (maps / "measurements.csv").read_bytes() == old
 
 
 def test_a_specimen_whose_slide_has_gone_cannot_be_corrected(maps, serve):

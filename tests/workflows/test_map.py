@@ -15,8 +15,8 @@ from pylorus.report import style
 from pylorus.slides.annotations import AnnotationRules
 from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.lesion.classes import sort_classes
-from pylorus.slides.lesion.layout import Slot, assume_layout
 from pylorus.slides.lesion.photograph import fit_overlay, read_landmarks
+from pylorus.slides.lesion.placements import Slot, assume_layout
 from pylorus.slides.lesion.section import SlideFiles, read_section
 from pylorus.slides.lesion.specimen import Specimen, lay_out
 from pylorus.synthetic.slide import Region, draw_slide
@@ -166,6 +166,61 @@ def test_a_lost_last_slide_is_never_called_a_free_margin(rows, tmp_path):
     maps = pylorus.map(rows, tmp_path)
     assert (maps.exit_status, lesion(maps).reaches_last_strip) == (1, None)
     assert "gone could not be used" in lesion(maps).to_check
+
+
+def test_no_correction_silences_a_missing_slide(rows, tmp_path):
+    pylorus.map(rows.drop(1), tmp_path)
+    edit_layout(tmp_path, 0, reverse="yes")
+    assert "strips 3, 4: a slide is missing" in lesion(pylorus.map(rows.drop(1), tmp_path)).to_check
+    edit_layout(tmp_path, 2, strip="3")
+    edit_layout(tmp_path, 3, strip="4")
+    maps = pylorus.map(rows.drop(1), tmp_path)
+    assert "strips 3, 4 had no tissue, and the layout leaves no gap" in lesion(maps).to_check
+    assert (lesion(maps).complete, lesion(maps).horizontal_margin) == (False, None)
+
+
+def test_a_slide_without_annotation_is_free_of_tumour_only_on_the_users_word(rows, tmp_path):
+    rows.loc[2, "annotation"] = None
+    maps = pylorus.map(rows, tmp_path)
+    assert (maps.exit_status, lesion(maps).reaches_last_strip) == (1, None)
+    assert "ESD-1: Incomplete; at least" in maps.summary
+    assert maps.strips.tumour_mm.isna().tolist() == [False] * 4 + [True] * 2
+    maps = pylorus.map(rows, tmp_path, tumour_free="esd-1-3.svs")
+    assert (maps.exit_status, lesion(maps).horizontal_margin) == (0, "free")
+    alone = pylorus.map(rows[1:].assign(specimen=["A", "B"], strip=1), tmp_path / "alone")
+    assert "B: Incomplete; tumour is not excluded" in alone.summary
+    assert np.isnan(alone.measurements.area_mm2[1])
+
+
+def test_settings_and_notes_outlast_a_second_run_of_the_same_specimens(tmp_path):
+    marks = [("A", shapely.box(2, 1, 5, 2)), ("B: 1+", shapely.box(6, 1, 7, 2))]
+    rows, folder = boxes(tmp_path, [(1, 1, 9, 2)], marks).assign(patient="007"), tmp_path / "maps"
+    first = lesion(pylorus.map(rows, folder, interval=3, tumour="b"))
+    layout = pd.read_csv(folder / "layout.csv")  # As a spreadsheet does, this makes 007 a number.
+    layout.assign(reverse=True, note="inked").to_csv(folder / "layout.csv", index=False, sep=";")
+    again = lesion(pylorus.map(rows, folder))
+    assert (again.area_mm2, again.left_margin_mm) == (first.area_mm2, first.right_margin_mm)
+    assert pd.read_csv(folder / "layout.csv")["note"].tolist() == ["inked"]
+    assert lesion(pylorus.map(rows.assign(patient="8"), folder, tumour="a")).width_mm == 2
+
+
+def test_an_involved_margin_comes_first_and_foci_are_measured_as_the_lesion_is(tmp_path):
+    marks = [shapely.box(0.5, 1, 4, 2), shapely.box(3, 3, 8, 4), shapely.box(11, 7, 12, 8)]
+    tissue = [(1, top, 13, top + 1) for top in (1, 3, 5, 7)]
+    maps = pylorus.map(boxes(tmp_path, tissue, [("por", m) for m in marks]), tmp_path / "maps")
+    first = "Margin involved in a: tumour reaches the first strip (strip 1) and the last strip"
+    assert maps.summary.startswith(first)
+    assert lesion(maps).horizontal_margin == "involved"
+    page = maps.report.read_text("utf-8")
+    assert all(text in page for text in (first, "the left end of strip 1."))
+    assert f"2 foci: {lesion(maps).length_mm:.1f} × 4 mm; 1." in page
+
+
+@pytest.mark.parametrize("mark", [shapely.LineString([(2, 1.5), (5, 1.5)]), shapely.Point(3, 1.5)])
+def test_tumour_marked_without_an_outline_is_never_no_tumour(tmp_path, mark):
+    maps = pylorus.map(boxes(tmp_path, [(1, 1, 9, 2)], [("Tumor", mark)]), tmp_path / "maps")
+    assert "tumour is not excluded" in maps.summary
+    assert "by a line or a point" in lesion(maps).to_check
 
 
 def test_specimens_of_one_name_stay_with_their_patients(rows, tmp_path):

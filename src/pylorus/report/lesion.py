@@ -12,8 +12,14 @@ from pylorus.report.lesion_map import map_figure
 from pylorus.report.lesion_overlay import overlay_figure
 from pylorus.report.lesion_pictures import slide_picture, straightened
 from pylorus.report.lesion_sheet import lesion_colours
-from pylorus.report.lesion_text import assumptions, headline, statements
-from pylorus.report.page import Block, Findings, Image, Plot, Section, Table
+from pylorus.report.lesion_text import (
+    assumptions,
+    headline,
+    involved_margins,
+    margin_statement,
+    statements,
+)
+from pylorus.report.page import Block, Findings, Image, Plot, Section, Table, Text
 from pylorus.report.style import MUTED
 from pylorus.report.wording import number
 from pylorus.slides.geojson import Objects, write_geojson
@@ -42,8 +48,9 @@ def lesion_findings(
 ) -> Findings:
     name, colours = specimen.name, lesion_colours(specimen.classes)
     unassessed = not_assessed(specimen, measures)
+    measured = statements(specimen, measures)
     notes = [
-        *statements(specimen, measures),
+        *measured,
         ("Assumed", assumptions(specimen)),
         ("Not assessed", "; ".join(unassessed) + "."),
         *(("Check", doubt) for doubt in doubts),
@@ -51,7 +58,14 @@ def lesion_findings(
     caption = (
         "Numbers on a strip are the millimetres from tumour to its ends. Arrows show its direction."
     )
-    blocks: list[Block] = [Plot(f"{name}-map", map_figure(specimen, measures, notes), caption)]
+    is_settled = measures.horizontal_margin == "free" and not involved_margins(specimen, measures)
+    margin = margin_statement(specimen, measures)
+    blocks: list[Block] = [Text(margin, "body" if is_settled else "warning")] if margin else []
+    blocks += [Text(f"Check: {doubt}", "warning") for doubt in doubts]
+    blocks += [
+        Text(" ".join(f"{label}: {text.rstrip('.')}." for label, text in measured)),
+        Plot(f"{name}-map", map_figure(specimen, measures, notes), caption),
+    ]
     if overlay:
         blocks.append(Plot(f"{name}-overlay", overlay_figure(specimen, measures, overlay)))
     strips = pd.DataFrame([measure_lane(lane) for lane in specimen.lanes]).dropna(axis=1, how="all")

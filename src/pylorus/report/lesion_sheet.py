@@ -51,12 +51,13 @@ def sheet(
         def write(x: float, y: float, text: str, **look: Any) -> None:
             figure.text(x / style.FULL, y / total, text, va="top", **look)
 
+        title = textwrap.shorten(f"{specimen.name}: {headline(specimen, measures)}", 100)
         source = "a model's predictions" if is_predicted(specimen) else "annotations"
         write(
             0.2,
             total - 0.15,
-            textwrap.shorten(f"{specimen.name}: {headline(specimen, measures)}", 80),
-            size=12,
+            title,
+            size=min(12, 820 / len(title)),
             weight="bold",
         )
         write(

@@ -1,17 +1,63 @@
 """A lesion's measurements in the words of a pathology report."""
 
 from pylorus.report.wording import percent
-from pylorus.slides.lesion.measures import Measures, foci, measure_lane, subtype_shares
+from pylorus.slides.lesion.measures import (
+    AT_MARGIN_MM,
+    Measures,
+    foci,
+    measure_lane,
+    subtype_shares,
+)
+from pylorus.slides.lesion.omissions import strips_named
 from pylorus.slides.lesion.specimen import Specimen
 
 
 def headline(specimen: Specimen, measures: Measures) -> str:
+    first = "Margin involved; " if involved_margins(specimen, measures) else ""
+    if measures.foci is None and specimen.classes.unclear:
+        return f"{first}No class was recognised as tumour"
     if measures.foci is None:
-        return "No class was recognised as tumour"
+        return f"{first}Incomplete; tumour is not excluded"
     if not measures.foci:
-        return f"No tumour was {'predicted' if is_predicted(specimen) else 'annotated'}"
+        return f"{first}No tumour was {'predicted' if is_predicted(specimen) else 'annotated'}"
+    if not measures.complete:
+        first = f"{first}incomplete; at least ".capitalize()
     several = f" in {measures.foci} foci" if measures.foci > 1 else ""
-    return f"{measures.length_mm:.1f} × {measures.width_mm:g} mm{several}, {measures.main_subtype}"
+    size = f"{measures.length_mm:.1f} × {measures.width_mm:g} mm"
+    return f"{first}{size}{several}, {measures.main_subtype}"
+
+
+def involved_margins(specimen: Specimen, measures: Measures) -> str:
+    """Where tumour reaches a margin, as a clause. Empty if it reaches none."""
+    places = []
+    for which, end, reached in (
+        ("first", 0, measures.reaches_first_strip),
+        ("last", -1, measures.reaches_last_strip),
+    ):
+        if reached:
+            places.append(f"the {which} strip (strip {specimen.lanes[end].number})")
+    strips = [measure_lane(lane) for lane in specimen.lanes]
+    for side in ("left", "right"):
+        if numbers := [s["strip"] for s in strips if s[f"{side}_margin_mm"] < AT_MARGIN_MM]:
+            places.append(f"the {side} end of {strips_named(numbers)}")
+    if numbers := [s["strip"] for s in strips if s["vertical_margin_um"] == 0]:
+        places.append(f"the vertical margin of {strips_named(numbers)}")
+    return f"tumour reaches {' and '.join(places)}" if places else ""
+
+
+def margin_statement(specimen: Specimen, measures: Measures) -> str:
+    """Empty where there is no tumour to have a margin."""
+    if places := involved_margins(specimen, measures):
+        return f"Margin involved: {places}."
+    if measures.horizontal_margin == "free":
+        nearest = min(measures.left_margin_mm or 0, measures.right_margin_mm or 0)
+        return (
+            "The horizontal margin is free: the first and last strips have no tumour, and it is "
+            f"{nearest:.1f} mm or more from the ends of the others."
+        )
+    if measures.foci or not measures.complete:
+        return "The horizontal margin cannot be called free: part of the specimen was not assessed."
+    return ""
 
 
 def is_predicted(specimen: Specimen) -> bool:
@@ -54,16 +100,17 @@ def _lesion(specimen: Specimen, measures: Measures) -> list[tuple[str, str]]:
             "Lesion",
             f"{measures.length_mm:.1f} mm long on one strip × {measures.width_mm:g} mm wide "
             f"(strips {measures.first_strip} to {measures.last_strip}); "
-            f"area {measures.area_mm2:,.1f} mm²",
+            f"area {measures.area_mm2:,.1f} mm²; {measures.extent_mm:.1f} mm from end to end as the "
+            "strips are laid out",
         ),
         ("Type", " > ".join(f"{name} ({percent(share)})" for name, share in shares)),
     ]
     if len(sizes := foci(specimen)) > 1:
-        largest = "; ".join(f"{extent:.1f} × {width:g} mm" for extent, width in sizes[:4])
+        largest = "; ".join(f"{length:.1f} × {width:g} mm" for length, width in sizes[:4])
         lines.append(
             (
                 f"{len(sizes)} foci",
-                f"{largest}{' and smaller' * (len(sizes) > 4)}. The sizes above span them all.",
+                f"{largest}{' and smaller' * (len(sizes) > 4)}, each measured as the whole lesion is.",
             )
         )
     left, right = (
@@ -82,10 +129,10 @@ def _lesion(specimen: Specimen, measures: Measures) -> list[tuple[str, str]]:
 def _with_strip(specimen: Specimen, measures: Measures, name: str, form: str) -> str:
     value = getattr(measures, name)
     number = next(lane.number for lane in specimen.lanes if measure_lane(lane)[name] == value)
-    involved = ", INVOLVED" if name.endswith("_mm") and value < 0.05 else ""
+    involved = ", INVOLVED" if name.endswith("_mm") and value < AT_MARGIN_MM else ""
     return f"{form.format(value)}{involved} (strip {number})"
 
 
 def _end_strip(which: str, reached: bool | None) -> str:
-    state = {True: "INVOLVED", False: "free of tumour", None: "missing"}[reached]
+    state = {True: "INVOLVED", False: "free of tumour", None: "not assessed"}[reached]
     return f"{which} strip {state}"

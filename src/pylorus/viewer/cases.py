@@ -148,7 +148,10 @@ def _add_what_inputs_say(folder: Folder, model: Model, cases: list[Case]) -> Non
 
 
 def _flags(cells: Mapping[str, str]) -> dict[str, str]:
-    flags = {"check": cells.get("to_check", ""), "note": cells.get("note", "")}
+    flags = {}
+    if cells.get("horizontal_margin") == "involved":
+        flags["margin involved"] = "Tumour reaches the edge of the specimen."
+    flags |= {"check": cells.get("to_check", ""), "note": cells.get("note", "")}
     if cells.get("unusual", "").casefold() == "true":
         flags["unusual"] = "Unlike the training data, so not to be trusted."
     return {flag: text for flag, text in flags.items() if text}

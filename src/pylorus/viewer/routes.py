@@ -57,7 +57,7 @@ def make_app(session: Session) -> Starlette:
             "message": session.locate(source, role, path)
         },
         "/specimen/preview": api.preview,
-        "/specimen/save": api.save,
+        "/specimen/save": session.save_layout,
     }
     leaflet = Path(str(files("xstatic.pkg.leaflet") / "data"))
     routes = [
@@ -128,14 +128,6 @@ class _Api:
     def preview(self, name: str, layout: list[Any]) -> dict[str, Any]:
         editor = self.session.specimen(name)
         return editor.draw(editor.parse(layout))
-
-    def save(self, name: str, layout: list[Any], before: list[Any]) -> dict[str, str]:
-        editor = self.session.specimen(name)
-        copy = editor.save(editor.parse(layout), editor.parse(before))
-        return {
-            "message": f"Saved in layout.csv; the one before is earlier/{copy.name}. "
-            "Run pylorus map again to bring the report and its tables up to date."
-        }
 
     def report(self) -> Response:
         if not (path := self.session.folder.file("report.html")):

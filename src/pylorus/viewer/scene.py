@@ -76,7 +76,7 @@ class Scene:
 
         rules: Any = next(iter(self.folder.setting("annotations")), {})
         region = self.source.cells.get("region")
-        return outlines(self._drawing, self.slide, rules, region, self.palette)
+        return outlines(self._drawing, self.slide, rules, region, self.palette, self._is_of_nuclei)
 
     def _hint(self) -> str:
         """The command that would show more."""
@@ -88,10 +88,15 @@ class Scene:
         return ""
 
     @property
+    def _is_of_nuclei(self) -> bool:
+        return any(card["method"] == "nuclei" for card in self.folder.cards.values())
+
+    @property
     def _drawing(self) -> Path | None:
         # The masks that teach `nuclei` number each nucleus: they are not masks of classes.
-        numbered = any(card["method"] == "nuclei" for card in self.folder.cards.values())
-        path = self.files.get("annotation") or (None if numbered else self.files.get("mask"))
+        path = self.files.get("annotation") or (
+            None if self._is_of_nuclei else self.files.get("mask")
+        )
         return path if path and path.is_file() else None
 
     def _open(self) -> tuple[Slide, bool]:

@@ -1,6 +1,7 @@
 """One folder as the browser sees it. Inputs are asked for by number, never by path."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
 
 
 class Session:
-    def __init__(self, folder: Folder) -> None:
+    """`redraw` brings a folder of lesion maps up to date with its layout."""
+
+    def __init__(self, folder: Folder, redraw: Callable[[Folder], None] | None = None) -> None:
+        self._redraw, self._saving = redraw, threading.Lock()
         self.folder, self.models = folder, find_models(folder)
         self.scene = Recent(self._scene, 4)
         self.scan = Recent(self._scan, 2)
@@ -60,6 +64,24 @@ class Session:
         message = self.folder.moved.point(source, role, path, self.folder.sources)
         self.forget()
         return message
+
+    def save_layout(self, name: str, layout: list[Any], before: list[Any]) -> dict[str, Any]:
+        with self._saving:
+            editor = self.specimen(name)
+            copy = editor.save(editor.parse(layout), editor.parse(before))
+            saved = f"Saved in layout.csv; the one before is earlier/{copy.name}."
+            try:
+                assert self._redraw
+                self._redraw(self.folder)
+            except (PylorusError, OSError) as error:
+                problem = (
+                    f"The report could not be redrawn, and still shows the old layout. {error}"
+                )
+                return {"message": f"{saved} {problem}", "redrawn": False}
+            self.folder = Folder(self.folder.path)
+            self.models = find_models(self.folder)
+            self.forget()
+        return {"message": f"{saved} The report and its tables are up to date.", "redrawn": True}
 
     def forget(self) -> None:
         for kept in (self.scene, self.scan, self.specimen):

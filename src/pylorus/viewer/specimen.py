@@ -11,45 +11,63 @@ from filelock import FileLock
 
 from pylorus.core.errors import InputError, PylorusError
 from pylorus.core.files import write_bytes
+from pylorus.core.result import Exclusion
 from pylorus.report.lesion_sheet import lesion_colours, present
-from pylorus.report.lesion_text import headline, statements
-from pylorus.slides.annotations import AnnotationRules
+from pylorus.report.lesion_text import headline, involved_margins, margin_statement, statements
 from pylorus.slides.lesion.classes import sort_classes
-from pylorus.slides.lesion.layout import (
-    Layouts,
-    Placement,
-    Slot,
-    assume_layout,
-    read_layout,
-    write_layout,
-)
+from pylorus.slides.lesion.doubts import to_check
+from pylorus.slides.lesion.layout import Layouts, LayoutTable
 from pylorus.slides.lesion.measures import measure
+from pylorus.slides.lesion.placements import Placement, Slot, assume_layout, with_gaps
 from pylorus.slides.lesion.section import Section, SlideFiles, read_section
+from pylorus.slides.lesion.series import Member, Series
+from pylorus.slides.lesion.settings import MapSettings
 from pylorus.slides.lesion.specimen import Lane, Specimen, lay_out
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.layers import class_keys
-from pylorus.viewer.sources import Source
 
 _LAYOUT, _ASSUMED = Layouts.FILES
 _STEP_MM = 0.1
 _LINE_COLOURS = "#000000", "#009e73", "#56b4e9"
 
 
+def recorded_series(folder: Folder) -> Series:
+    """The slides that a folder of maps was made from, wherever they are now."""
+    specimens: dict[str, list[Member]] = {}
+    files, settings = {}, MapSettings.read(folder.path)
+    for source in folder.sources:
+        strip, paths = source.number("strip"), folder.moved.files(source)
+        member = Member(source.id, None if strip is None else int(strip))
+        specimens.setdefault(source.cells["specimen"], []).append(member)
+        if paths:
+            roles = "slide", "annotation", "tile_scores", "artefacts"
+            slide, drawn, tiles, artefacts = map(paths.get, roles)
+            scales = source.number("mpp"), source.number("fallback_mpp")
+            files[source.id] = SlideFiles(source.id, slide, drawn, tiles, artefacts, *scales)
+    lost = {*settings.unplaced, *(source.id for source in folder.sources)} - set(files)
+    found_again = {*files, *(f"{name} overlay" for name in specimens), *specimens} - lost
+    excluded = [
+        Exclusion(row["id"], row["reason"], failed=row["id"] in lost)
+        for row in folder.excluded.to_dict("records")
+        if row["id"] not in found_again
+    ]
+    return Series(specimens, files, excluded).with_tumour_free(settings.tumour_free)
+
+
 class SpecimenEditor:
     def __init__(self, folder: Folder, name: str) -> None:
-        self.folder, self.name, self._settings = folder, name, folder.map_settings
+        self.folder, self.name, self._settings = folder, name, MapSettings.read(folder.path)
         own = {n: s for n, s in enumerate(folder.sources) if s.cells.get("specimen") == name}
         self._numbers = {source.id: number for number, source in own.items()}
+        series = recorded_series(folder)
+        self._names = [*series.specimens, *series.files]
         self._slots = [
-            Slot(
-                source.id,
-                int(strip) if (strip := source.cells.get("strip")) else None,
-                self._read(source),
-            )
-            for source in own.values()
+            Slot(*member, self._read(series.files.get(member.id)))
+            for member in series.specimens[name]
         ]
+        self._assumed = assume_layout(name, self._slots)
         # A correction names pieces by number, so these must be the pieces that were numbered.
-        if assume_layout(name, self._slots) != read_layout(folder.path / _ASSUMED).get(name):
+        if self._assumed != LayoutTable(folder.path / _ASSUMED).rows.get(name):
             lost = [source.id for source in own.values() if folder.moved.missing(source)]
             raise InputError(
                 f"The specimen cannot be drawn until the files of {lost[0]} are found."
@@ -57,7 +75,7 @@ class SpecimenEditor:
                 else "Its slides have changed since it was mapped. Run pylorus map again."
             )
         drawn = [label for slot in self._slots if slot.section for label in slot.section.classes]
-        self._classes = sort_classes(drawn, self._settings["tumour"])
+        self._classes = sort_classes(drawn, self._settings.tumour)
         self.colours = lesion_colours(self._classes)
 
     def palette(self, names: Sequence[str]) -> dict[str, str]:
@@ -67,8 +85,7 @@ class SpecimenEditor:
         return {name: known.get(name.casefold()) or next(spare) for name in names}
 
     def saved(self) -> list[Placement]:
-        rows = read_layout(self.folder.path / _LAYOUT).get(self.name)
-        return rows or assume_layout(self.name, self._slots)
+        return with_gaps(self._table().rows.get(self.name) or self._assumed)
 
     def is_ahead_of_report(self) -> bool:
         layout, report = (self.folder.file(name) for name in (_LAYOUT, "report.html"))
@@ -79,8 +96,15 @@ class SpecimenEditor:
 
     def draw(self, layout: Sequence[Placement]) -> dict[str, Any]:
         lanes = lay_out(self._slots, layout, self._classes)
+        settings, corrected = self._settings, with_gaps(layout) != with_gaps(self._assumed)
         specimen = Specimen(
-            self.name, self._slots, lanes, self._classes, self._settings["interval"], True
+            self.name,
+            self._slots,
+            lanes,
+            self._classes,
+            settings.interval,
+            corrected,
+            settings.unplaced,
         )
         measures = measure(specimen)
         shown = present(specimen, "tumour") + present(specimen, "other")
@@ -90,6 +114,9 @@ class SpecimenEditor:
             "lanes": [self._lane(lane) for lane in lanes],
             "classes": class_keys({name: self.colours[name] for name in shown}),
             "headline": headline(specimen, measures),
+            "involved": bool(involved_margins(specimen, measures)),
+            "margin": margin_statement(specimen, measures),
+            "checks": to_check(specimen),
             "statements": statements(specimen, measures),
         }
 
@@ -98,7 +125,7 @@ class SpecimenEditor:
         self.draw(layout)
         path = self.folder.path / _LAYOUT
         with FileLock(self.folder.path / ".pylorus.lock"):
-            if self.saved() != before:
+            if self.saved() != with_gaps(before):
                 raise PylorusError(
                     f"{_LAYOUT} has been changed elsewhere since this specimen was opened, so "
                     "nothing was saved. Reload the page to see it."
@@ -107,19 +134,17 @@ class SpecimenEditor:
                 raise PylorusError("That layout would lose or repeat a piece, so it was not saved.")
             copies = (self.folder.path / "earlier" / f"layout-{number}.csv" for number in count(1))
             write_bytes(copy := next(at for at in copies if not at.exists()), path.read_bytes())
-            every = read_layout(path) | {self.name: layout}
-            write_layout(path, (row for rows in every.values() for row in rows))
+            table = self._table()
+            table.replace(self.name, layout)
+            table.write(path)
         return copy
 
-    def _read(self, source: Source) -> Section | None:
-        files, scales = self.folder.moved.files(source), map(source.number, ("mpp", "fallback_mpp"))
-        slide, drawn, tiles, artefacts = map(
-            files.get, ("slide", "annotation", "tile_scores", "artefacts")
-        )
-        rules = AnnotationRules.parse(self._settings["annotations"], "map.json")
+    def _table(self) -> LayoutTable:
+        return LayoutTable(self.folder.path / _LAYOUT, self._names)
+
+    def _read(self, files: SlideFiles | None) -> Section | None:
         try:
-            own = SlideFiles(source.id, slide, drawn, tiles, artefacts, *scales)
-            return read_section(rules, own) if slide or tiles else None
+            return read_section(self._settings.annotations, files) if files else None
         except InputError:
             return None  # As when it was mapped: its strips are shown as missing.
 

@@ -1,5 +1,6 @@
 """`pylorus map`: where the lesion lay in each endoscopic resection specimen."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -7,29 +8,46 @@ from typing import Any, Unpack
 
 import pandas as pd
 
+from pylorus.cohort.ids import input_id, name_key
+from pylorus.cohort.table import read_text
 from pylorus.core.errors import InputError, PylorusError, listing, unknown
-from pylorus.core.files import write_csv, write_json
+from pylorus.core.files import write_csv
 from pylorus.core.options import Names, PathArg, SlideOptions, TableArg, refuse_unknown, split_names
 from pylorus.core.output import REPORT_FILES, results_folder
+from pylorus.core.progress import note
 from pylorus.core.result import Exclusion, Result, folder_of, write_excluded
 from pylorus.core.settings import read_toml
 from pylorus.engine.jobs import clustered, run_jobs
 from pylorus.report.lesion import lesion_findings, write_qupath
+from pylorus.report.lesion_text import involved_margins
 from pylorus.report.page import Findings, write_report
 from pylorus.slides.annotations import AnnotationRules
-from pylorus.slides.lesion.classes import sort_classes
+from pylorus.slides.lesion.classes import class_keys, sort_classes
 from pylorus.slides.lesion.doubts import to_check
-from pylorus.slides.lesion.layout import Layouts, Slot
+from pylorus.slides.lesion.layout import Layouts
 from pylorus.slides.lesion.measures import measure, measure_lane, segments
 from pylorus.slides.lesion.photograph import Overlay, fit_overlay, read_landmarks
+from pylorus.slides.lesion.placements import Slot
 from pylorus.slides.lesion.section import SlideFiles, read_section
 from pylorus.slides.lesion.series import Series, read_series
+from pylorus.slides.lesion.settings import MapSettings
 from pylorus.slides.lesion.specimen import Specimen, lay_out
 from pylorus.workflows._inputs_table import write_inputs
 
 _TABLES = "measurements", "strips", "segments"
 _WRITTEN = [*REPORT_FILES, *Layouts.FILES, *(f"{name}.csv" for name in _TABLES), "qupath"]
 _WRITTEN += ["inputs.csv", "map.json"]
+_NO_ANNOTATION = (
+    "No annotation file is paired with it, so its strips were not assessed. Name its file in the "
+    "'annotation' column, or pass --tumour-free if it has no tumour."
+)
+_KEPT = {
+    "interval": "the interval of {:g} mm",
+    "tumour": "--tumour",
+    "tumour_free": "--tumour-free",
+    "annotations": "--config",
+    "landmarks": "the landmarks",
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -47,8 +65,9 @@ def map(
     source: "TableArg | Result",
     output: PathArg,
     *,
-    interval: float = 2.0,
+    interval: float | None = None,
     tumour: Names | None = None,
+    tumour_free: Names | None = None,
     layout: "TableArg | None" = None,
     photo: PathArg | None = None,
     landmarks: "TableArg | None" = None,
@@ -57,10 +76,16 @@ def map(
 ) -> LesionMaps:
     """Draw and measure each specimen, from a cohort's annotations or a folder of predictions.
 
-    Correct `output/layout.csv` and call again to redraw.
+    Correct `output/layout.csv` and call again to redraw. Where `output` already holds these
+    specimens, the settings below that are not given stay as they were.
+
+    `interval` is the cutting interval in mm, at first 2. `tumour` names the classes that are
+    tumour, and `tumour_free` the slides that have none and so need no annotation. `layout` is a
+    corrected layout kept elsewhere. `landmarks` place the map on a `photo`. `config` is a TOML
+    file with an `[annotations]` table.
     """
     refuse_unknown(options, SlideOptions)
-    if not 0.1 <= interval <= 20:
+    if interval is not None and not 0.1 <= interval <= 20:
         raise PylorusError(f"--interval is in millimetres, from 0.1 to 20, not {interval:g}.")
     if photo is not None and landmarks is None:
         raise PylorusError("--photo needs --landmarks: a table of strip, along, x and y.")
@@ -68,18 +93,46 @@ def map(
     if not isinstance(given, pd.DataFrame) and Path(given).resolve() == output.resolve():
         raise PylorusError("The maps would replace the predictions: choose another folder with -o.")
     series = read_series(given, options)
-    marks = None if landmarks is None else read_landmarks(landmarks, photo, list(series.specimens))
-    rules = _rules(config)
+    chosen: dict[str, Any] = {} if interval is None else {"interval": interval}
+    if tumour is not None:
+        chosen["tumour"] = split_names(tumour)
+    if tumour_free is not None:
+        chosen["tumour_free"] = [_slide_id(name, series) for name in split_names(tumour_free)]
+    if config:
+        chosen["annotations"] = _rules(config)
+    if landmarks is not None:
+        marks = read_landmarks(landmarks, photo, list(series.specimens))
+        photos = [str(path.absolute()) for path in marks["photo"]]
+        chosen["landmarks"] = marks.assign(photo=photos).to_dict("records")
+    kept = {name: value for name, value in _earlier(output, series).items() if name not in chosen}
+    if kept:
+        names = listing(_KEPT[name].format(value) for name, value in kept.items())
+        note(f"Kept from the last maps in {output}: {names}.")
+    settings = MapSettings.parse(kept | chosen | {"unplaced": series.unplaced}, "the settings")
+    return draw_maps(series, settings, output, layout, options)
 
+
+def draw_maps(
+    series: Series,
+    settings: MapSettings,
+    output: Path,
+    layout: "TableArg | None" = None,
+    options: SlideOptions | None = None,
+    may_fail: Collection[str] | None = None,
+) -> LesionMaps:
+    """With `may_fail`, nothing is written if any other slide or specimen fails."""
+    series = series.with_tumour_free(settings.tumour_free)
     with results_folder(output, _WRITTEN) as folder:
-        layouts = Layouts(output, layout, list(series.specimens))
-        mapper = _Mapper(series, rules, layouts, split_names(tumour), interval, marks, folder)
+        layouts = Layouts(output, layout, list(series.specimens), series.files)
+        mapper = _Mapper(series, settings, layouts, folder)
         mapped, failures = run_jobs(
             mapper, {name: name for name in series.specimens}, "Mapping", "specimens", here=True
         )
         excluded = [*series.excluded, *mapper.failures, *failures]
-        absent = [name for name in mapper.tumour if name.casefold() not in mapper.seen]
-        if absent and mapped:
+        if may_fail is not None and (new := [e for e in excluded if e.id not in may_fail]):
+            raise PylorusError(f"{new[0].id}: {new[0].reason}")
+        drawn = {key for name in mapper.seen for key in class_keys(name)}
+        if mapped and (absent := [n for n in settings.tumour if n.casefold() not in drawn]):
             raise unknown("class", absent[0], mapper.seen.values())
         if not mapped:
             reasons = listing((f"{item.id}: {item.reason}" for item in excluded), 4)
@@ -87,14 +140,14 @@ def map(
         tables = {name: pd.DataFrame(mapper.rows[name]) for name in _TABLES}
         for name, table in tables.items():
             write_csv(folder / f"{name}.csv", table)
-        findings = sum(mapped.values(), Findings())
+        findings = sum(mapped.values(), Findings(summary="\n".join(mapper.involved)))
         if excluded:
             from pylorus.report.cohort import counted_findings
 
             used = set(series.files) - {item.id for item in excluded}
             findings += counted_findings(len(used), excluded, "input")
         layouts.write(folder)
-        mapper.record(options)
+        mapper.record(options or {})
         write_excluded(folder, excluded)
         write_report(folder, "Lesion maps", findings)
     return LesionMaps(
@@ -112,25 +165,21 @@ class _Mapper:
     """Maps one specimen at a time, so that only its slides are held in memory."""
 
     series: Series
-    rules: AnnotationRules
+    settings: MapSettings
     layouts: Layouts
-    tumour: list[str]
-    interval: float
-    landmarks: pd.DataFrame | None
     folder: Path
     failures: list[Exclusion] = field(default_factory=list)
+    involved: list[str] = field(default_factory=list)
     seen: dict[str, str] = field(default_factory=dict)
     rows: dict[str, list[dict[str, Any]]] = field(default_factory=lambda: {n: [] for n in _TABLES})
 
     def __call__(self, name: str) -> Findings:
         specimen = self._assembled(name)
         measures, doubts = measure(specimen), to_check(specimen)
-        if unplaced := self.series.unplaced:
-            doubts.append(
-                f"{listing(unplaced)} could not be used, and may belong to this specimen."
-            )
         findings = lesion_findings(specimen, measures, doubts, self._overlay(specimen))
         write_qupath(self.folder / "qupath", specimen)
+        if places := involved_margins(specimen, measures):
+            self.involved.append(f"Margin involved in {name}: {places}.")
         own = {"specimen": name}
         self.rows["measurements"].append(own | asdict(measures) | {"to_check": " ".join(doubts)})
         self.rows["strips"].extend([own | measure_lane(lane) for lane in specimen.lanes])
@@ -150,32 +199,31 @@ class _Mapper:
                     own | {"specimen": specimen, "strip": strip, "tile_scores": own["tiles"]}
                 )
         write_inputs(self.folder, pd.DataFrame(rows, dtype=object), options)
-        chosen: dict[str, Any] = {"interval": self.interval, "tumour": self.tumour}
-        chosen["annotations"] = self.rules.model_dump()
-        write_json(self.folder / "map.json", {"format_version": 1, **chosen})
+        self.settings.write(self.folder)
 
     def _assembled(self, name: str) -> Specimen:
         members = self.series.specimens[name]
         files = {
             each.id: self.series.files[each.id] for each in members if each.id in self.series.files
         }
-        sections, failures = run_jobs(partial(read_section, self.rules), files, name, "slides")
-        self.failures += failures
+        read = partial(read_section, self.settings.annotations)
+        sections, failures = run_jobs(read, files, name, "slides")
+        bare = [slide for slide in sections if files[slide].is_unassessed]
+        self.failures += [*failures, *(Exclusion(slide, _NO_ANNOTATION) for slide in bare)]
         if not sections:
             raise InputError("None of its slides could be used.")
         slots = [Slot(*member, sections.get(member.id)) for member in members]
         drawn = [label for section in sections.values() for label in section.classes]
         self.seen |= {label.casefold(): label for label in drawn}
-        classes = sort_classes(drawn, self.tumour)
+        classes = sort_classes(drawn, self.settings.tumour)
         layout, corrected = self.layouts.choose(name, slots)
+        lanes, settings = lay_out(slots, layout, classes), self.settings
         return Specimen(
-            name, slots, lay_out(slots, layout, classes), classes, self.interval, corrected
+            name, slots, lanes, classes, settings.interval, corrected, settings.unplaced
         )
 
     def _overlay(self, specimen: Specimen) -> Overlay | None:
-        if self.landmarks is None:
-            return None
-        own = self.landmarks[self.landmarks["specimen"] == specimen.name]
+        own = pd.DataFrame([m for m in self.settings.landmarks if m["specimen"] == specimen.name])
         try:
             return fit_overlay(specimen, own) if len(own) else None
         except InputError as error:
@@ -183,8 +231,25 @@ class _Mapper:
             return None
 
 
-def _rules(config: PathArg | None) -> AnnotationRules:
-    tables = read_toml(Path(config)) if config else {}
+def _earlier(output: Path, series: Series) -> dict[str, Any]:
+    """The settings, other than defaults, with which any of these specimens was mapped there."""
+    measured = output / "measurements.csv"
+    if not (measured.exists() and (output / "map.json").exists()):
+        return {}
+    if series.specimens.keys().isdisjoint(read_text(measured).get("specimen", ())):
+        return {}
+    return MapSettings.read(output).model_dump(include=set(_KEPT), exclude_defaults=True)
+
+
+def _slide_id(name: str, series: Series) -> str:
+    ids = {name_key(slide): slide for slide in series.files}
+    if slide := ids.get(name_key(name)) or ids.get(name_key(input_id(name))):
+        return slide
+    raise unknown("slide", name, series.files)
+
+
+def _rules(config: PathArg) -> AnnotationRules:
+    tables = read_toml(Path(config))
     if strangers := set(tables) - {"annotations"}:
         raise unknown("heading", min(strangers), ["annotations"])
     return AnnotationRules.parse(tables.get("annotations", {}), "[annotations]")

@@ -38,10 +38,21 @@ class Viewer(Result):
         return f"Viewing {escape(str(self.output))} at {link}"
 
 
+def _redraw_maps(folder: Folder) -> None:
+    from pylorus.slides.lesion.settings import MapSettings
+    from pylorus.viewer.specimen import recorded_series
+    from pylorus.workflows.map import draw_maps
+
+    series = recorded_series(folder)
+    bare = [name for name, files in series.files.items() if files.is_unassessed]
+    may_fail = {*folder.excluded["id"], *bare}
+    draw_maps(series, MapSettings.read(folder.path), folder.path, may_fail=may_fail)
+
+
 def view(folder: "PathArg | Result", *, port: int = 0, browser: bool = True) -> Viewer:
     """Serve what `train`, `predict`, `nuclei`, `map` or `embed` wrote. Port 0 is any free one."""
     path = Path(folder_of(folder))
-    server = Server(Session(Folder(path)), port)
+    server = Server(Session(Folder(path), _redraw_maps), port)
     if browser:
         webbrowser.open(server.url_for_one_visit())
     summary = f"Viewing {path} at\n\n  {server.url}\n"

@@ -56,7 +56,7 @@ def read_annotations(
         regions = [part for name, core in cores.items() for part in _within(regions, name, core)]
     if classified := _classified(path, regions, rules):
         return classified
-    raise NoAnnotations(
+    raise InputError(
         f"{path.name} holds only microarray cores or outlines of class Region*, and no annotations. "
         "For a microarray, name each patient's cores in a 'region' column."
     )

@@ -12,7 +12,7 @@ _TUMOUR = re.compile(
 _DENIED = re.compile(r"(?<![a-z])(non|not?(?![a-z])|negative for|peri|para)|free|非|비종양|癌旁")
 _BENIGN = re.compile(
     r"normal|benign|gastritis|metaplas|lymph(oid|ocyt)|follicle|stroma|mucosa|muscl|muscularis"
-    r"|background|inflam|other|ulcer|scar|fat|adipose|barrett|complete|tissue|正常|정상"
+    r"|background|inflam|other|ulcer|scar|fat|adipose|barrett|complete|tissue|necros|immune|正常|정상"
 )
 _LINES = {
     "cut": re.compile(r"^cut$"),
@@ -31,15 +31,22 @@ class Classes:
     def names(self) -> tuple[str, ...]:
         return self.tumour + self.other
 
+    def is_tumour(self, name: str) -> bool:
+        """Also of a class that no area has."""
+        return name.casefold() in map(str.casefold, self.tumour) or _is_called_tumour(
+            name.casefold()
+        )
+
 
 def sort_classes(found: Iterable[str], tumour: Sequence[str] = ()) -> Classes:
     """Tumour is what `tumour` names, else what is usually called so, else the only class drawn."""
     spellings: dict[str, str] = {}
     for name in found:
         spellings.setdefault(name.casefold(), name)
-    chosen = {key for key in spellings if _TUMOUR.search(key) and not _DENIED.search(key)}
+    chosen = {key for key in spellings if _is_called_tumour(key)}
     if tumour:
-        chosen = set(spellings) & {name.casefold() for name in tumour}
+        named = {name.casefold() for name in tumour}
+        chosen = {key for key in spellings if named & class_keys(key)}
     unclear = {
         key
         for key in spellings
@@ -49,6 +56,15 @@ def sort_classes(found: Iterable[str], tumour: Sequence[str] = ()) -> Classes:
         chosen, unclear = unclear, set()
     groups = chosen, set(spellings) - chosen, unclear
     return Classes(*(tuple(spellings[key] for key in sorted(keys)) for keys in groups))
+
+
+def class_keys(name: str) -> set[str]:
+    """A class, and those that it derives from in QuPath: `Tumor: Positive` is `tumor` too."""
+    return {part.strip().casefold() for part in (name, *name.split(":"))}
+
+
+def _is_called_tumour(key: str) -> bool:
+    return bool(_TUMOUR.search(key) and not _DENIED.search(key))
 
 
 def line_kind(*names: str) -> str | None:

@@ -1,15 +1,14 @@
 """What a map cannot vouch for, each with what would settle it."""
 
-import re
 from collections.abc import Iterator
 from itertools import combinations, pairwise
 
-import cv2
 import numpy as np
 
 from pylorus.core.errors import listing
 from pylorus.slides.lesion.classes import unnamed_subtypes
 from pylorus.slides.lesion.measures import Measures, covered
+from pylorus.slides.lesion.omissions import omissions, strips_named
 from pylorus.slides.lesion.section import Section
 from pylorus.slides.lesion.specimen import Lane, Specimen
 from pylorus.slides.strips import CELL_MM
@@ -21,12 +20,8 @@ _CUT = "If it is two strips, draw a line of class 'cut' between them."
 
 
 def to_check(specimen: Specimen) -> list[str]:
-    doubts = []
-    if unclear := specimen.classes.unclear:
-        doubts.append(
-            f"Not counted as tumour: {listing(unclear)}. Name the tumour classes with --tumour."
-        )
-    doubts += _series(specimen)
+    doubts = omissions(specimen)
+    doubts += _first_strips(specimen)
     doubts += _shapes(specimen)
     for section in specimen.sections:
         doubts += _left_out(specimen, section)
@@ -34,66 +29,40 @@ def to_check(specimen: Specimen) -> list[str]:
 
 
 def not_assessed(specimen: Specimen, measures: Measures) -> list[str]:
-    items = []
+    items, sections = [], specimen.sections
     if missing := [lane.number for lane in specimen.lanes if not lane.parts]:
-        items.append(f"{_strips(missing)} (missing)")
+        items.append(f"{strips_named(missing)} (missing)")
     if skipped := round(sum(covered(lane.unassessed) for lane in specimen.lanes), 1):
-        items.append(f"{skipped:.1f} mm of strip on which the model saw no tile")
-    sections = specimen.sections
+        why = (
+            "on which the model saw no tile"
+            if sections[0].files.tiles
+            else "with no annotation file"
+        )
+        items.append(f"{skipped:.1f} mm of strip {why}")
     if predicted := [section for section in sections if section.files.tiles]:
         if unseen := unnamed_subtypes(predicted[0].classes):
             items.append(f"tumour types for which the model has no class ({', '.join(unseen)})")
     else:
-        bare = [section.files.id for section in sections if not section.files.annotation]
-        also = f" (all of {listing(bare)})" if bare else ""
-        items.append(f"tissue with no annotation{also}, which is taken as free of tumour")
+        free = [section.files.id for section in sections if section.files.is_tumour_free]
+        also = f" (all of {listing(free)})" if free else ""
+        items.append(f"tissue outside the outlines{also}, which is taken as free of tumour")
     lines = {"depth of invasion": measures.depth_um, "vertical margin": measures.vertical_margin_um}
     items += [f"{name} (no line drawn)" for name, value in lines.items() if value is None]
     return [*items, "lymphatic and venous invasion", "ulceration", "tissue between the sections"]
 
 
-def _strips(numbers: list[int]) -> str:
-    return f"strip{'s' * (len(numbers) > 1)} {listing(numbers, 12)}"
-
-
-def _series(specimen: Specimen) -> Iterator[str]:
-    slots = specimen.slots
-    if failed := [slot.id for slot in slots if slot.section is None]:
-        yield (
-            f"{listing(failed)} could not be used, so the lesion may be larger than shown. A lost "
-            "slide counts as one strip unless the 'strip' column or the layout numbers the next."
-        )
+def _first_strips(specimen: Specimen) -> Iterator[str]:
     if specimen.corrected:
         return
     starts = {
         lane.parts[0].placement.slide: lane.number for lane in specimen.lanes[::-1] if lane.parts
     }
-    for slot in slots:
+    for slot in specimen.slots:
         if slot.id in starts and slot.first_strip not in (None, starts[slot.id]):
             yield (
                 f"{slot.id} should start at strip {slot.first_strip}, but the slides before it "
                 f"hold more strips than that allows, so it starts at {starts[slot.id]}."
             )
-    if not failed and (missing := [lane.number for lane in specimen.lanes if not lane.parts]):
-        yield f"No tissue was found for {_strips(missing)}: a slide is missing, or two strips touch."
-    if specimen.lanes[0].number > 1:
-        yield f"The series starts at strip {specimen.lanes[0].number}: earlier slides may be missing."
-    if all(slot.first_strip is None for slot in slots):
-        for before, after in pairwise(slot.id for slot in slots):
-            if _step_between(before, after) not in (None, 1):
-                yield (
-                    f"{after} follows {before}: a slide may be missing or out of order. "
-                    "Give each slide's first strip in a 'strip' column."
-                )
-
-
-def _step_between(before: str, after: str) -> int | None:
-    """Between two names that differ in one number alone."""
-    if re.split(r"\d+", before) != re.split(r"\d+", after):
-        return None
-    pairs = zip(re.findall(r"\d+", before), re.findall(r"\d+", after), strict=True)
-    steps = [int(second) - int(first) for first, second in pairs if first != second]
-    return steps[0] if len(steps) == 1 else None
 
 
 def _shapes(specimen: Specimen) -> Iterator[str]:
@@ -104,12 +73,12 @@ def _shapes(specimen: Specimen) -> Iterator[str]:
         return [piece for part in lane.parts for piece in part.strip.pieces]
 
     if touched := [lane.number for lane in lanes if any(p.was_touching for p in pieces(lane))]:
-        yield f"Tissue that touched was parted into {_strips(touched)}: check the slide's picture."
+        yield f"Tissue that touched was parted into {strips_named(touched)}: check the slide's picture."
     if broken := [
         lane.number for lane in lanes if any(_is_open(part.strip) for part in lane.parts)
     ]:
         yield (
-            f"Pieces were joined in {_strips(broken)}, and the gaps count as length. "
+            f"Pieces were joined in {strips_named(broken)}, and the gaps count as length. "
             "Change 'pieces' or 'close_gaps' in the layout if that is wrong."
         )
     for lane in lanes:
@@ -140,18 +109,10 @@ def _in_line(one: Strip, other: Strip) -> bool:
 
 def _left_out(specimen: Specimen, section: Section) -> Iterator[str]:
     name = section.files.id
-    parts = [part for lane in specimen.lanes for part in lane.parts if part.section is section]
-    used = {number for part in parts for number in part.placement.pieces}
     tumour = section.shows(specimen.classes.tumour)
-    spare = [piece for piece in section.found.pieces if piece.number not in used]
-    if lost := [piece.number for piece in spare if tumour[piece.cells].any()]:
-        yield f"{name} has tumour on tissue that is in no strip. Add piece {listing(lost)} to the layout."
-    if large := [p.number for p in spare if p.area > 2 and p.number not in lost]:
+    spare = specimen.spare_pieces(section)
+    if large := [p.number for p in spare if p.area > 2 and not tumour[p.cells].any()]:
         yield f"Piece {listing(large)} of {name} is in no strip. Add it to the layout unless it is debris."
-    count, patches = cv2.connectedComponents(tumour.view(np.uint8))
-    on_tissue = np.concatenate([[0], *(patches[piece.cells] for piece in section.found.pieces)])
-    if len(np.unique(on_tissue)) < count:
-        yield f"{name} has tumour marked where no tissue was found. That is not on the map."
     placed = {id(line) for lane in specimen.lanes for line, _ in lane.lines}
     if idle := {
         line.name for line in section.lines if line.kind != "cut" and id(line) not in placed

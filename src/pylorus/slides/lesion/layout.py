@@ -1,89 +1,67 @@
-"""The table that says where each strip lay: assumed at first, then the user's to correct."""
+"""layout.csv, which is the user's: what they wrote in it outlasts every change that we make."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
-from pydantic import Field
 
 from pylorus.cohort.columns import find_column, tidy
 from pylorus.cohort.table import read_text
 from pylorus.core.errors import InputError, PylorusError, listing
 from pylorus.core.files import write_csv
 from pylorus.core.options import TableArg
-from pylorus.core.settings import Frozen
-from pylorus.slides.lesion.section import Section
+from pylorus.slides.lesion.placements import Placement, Slot, assume_layout, with_gaps
 
-MOST_STRIPS = 200
-
-
-class Placement(Frozen):
-    """One row. Rows that share a strip number lie end to end; one with no pieces is missing."""
-
-    specimen: str
-    strip: int = Field(ge=0, le=100_000)
-    slide: str = ""
-    pieces: tuple[int, ...] = ()
-    reverse: bool = False
-    offset_mm: float = Field(default=0, ge=-500, le=500)
-    close_gaps: bool = False
+Cells = dict[Any, Any]
+_FIELDS = list(Placement.model_fields)
 
 
-class Slot(NamedTuple):
-    """A slide's place in its series. It has no `section` if it could not be read."""
+class LayoutTable:
+    """`rows` has each specimen's placements. A row whose strip number is blank is not among them.
 
-    id: str
-    first_strip: int | None
-    section: Section | None
+    `names` are the specimens' and slides' own, which a spreadsheet may have turned from 007 to 7.
+    """
 
+    def __init__(self, source: "TableArg | None" = None, names: Iterable[str] = ()) -> None:
+        table = pd.DataFrame(columns=_FIELDS) if source is None else read_text(source)
+        table = table.rename(columns={find_column(table, name): name for name in _FIELDS})
+        self._columns, self._cells = list(table.columns), table.to_dict("records")
+        self.rows: dict[str, list[Placement]] = {}
+        spellings = _spellings(set(names))
+        for line, cells in enumerate(self._cells, 2):
+            for column in ("specimen", "slide"):
+                cells[column] = spellings.get(_loosely(cells[column] or ""), cells[column])
+            if cells["strip"] is not None:
+                placement = _parsed(cells, f"row {line} of the layout")
+                self.rows.setdefault(placement.specimen, []).append(placement)
+                cells.update(_as_cells(placement))
 
-def assume_layout(specimen: str, slots: Sequence[Slot]) -> list[Placement]:
-    """Slides in the table's order unless all have strip numbers; strips in reading order."""
-    if all(slot.first_strip is not None for slot in slots):
-        slots = sorted(slots, key=lambda slot: slot.first_strip or 0)
-    placed: list[Placement] = []
-    for slot in slots:
-        following = placed[-1].strip + 1 if placed else 1 if slot.first_strip is None else 0
-        first = max(following, slot.first_strip or 0)
-        strips = slot.section.found.strips if slot.section else []
-        groups = [tuple(piece.number for piece in strip.pieces) for strip in strips] or [()]
-        placed += [
-            Placement(specimen=specimen, strip=number, slide=slot.id, pieces=pieces)
-            for number, pieces in enumerate(groups, first)
-        ]
-    return placed
+    def replace(self, specimen: str, placements: Sequence[Placement]) -> None:
+        """Notes in other columns stay with their tissue, in a row with no strip if need be."""
+        if list(placements) == self.rows.get(specimen):
+            return
+        old = [cells for cells in self._cells if cells["specimen"] == specimen]
+        place = self._cells.index(old[0]) if old else len(self._cells)
+        numbered = [cells for cells in old if cells["strip"] is not None]
+        earlier = list(zip(self.rows.get(specimen, []), numbered, strict=True))
+        new = []
+        for row in placements:
+            same = next((pair for pair in earlier if pair[0].tissue == row.tissue), None)
+            if same:
+                earlier.remove(same)
+            new.append((same[1] if same else dict.fromkeys(self._columns)) | _as_cells(row))
+        notes = set(self._columns) - set(_FIELDS)
+        new += [c | {"strip": None} for _, c in earlier if any(c[name] for name in notes)]
+        new += [cells for cells in old if cells["strip"] is None]
+        self._cells = [cells for cells in self._cells if cells["specimen"] != specimen]
+        self._cells[place:place] = new
+        self.rows[specimen] = list(placements)
 
-
-def write_layout(path: Path, placements: Iterable[Placement]) -> None:
-    rows = [
-        row.model_dump()
-        | {"pieces": "+".join(map(str, row.pieces))}
-        | {name: "yes" if getattr(row, name) else "no" for name in ("reverse", "close_gaps")}
-        for row in placements
-    ]
-    write_csv(path, pd.DataFrame(rows, columns=list(Placement.model_fields)))
-
-
-def read_layout(source: TableArg) -> dict[str, list[Placement]]:
-    """Each specimen's rows. A row whose strip number is blank is left out."""
-    table = read_text(source)
-    columns = {name: find_column(table, name) for name in Placement.model_fields}
-    layout: dict[str, list[Placement]] = {}
-    for line, row in enumerate(table.to_dict("records"), 2):
-        cells = {name: row[column] for name, column in columns.items() if row[column] is not None}
-        if "strip" not in cells:
-            continue
-        where = f"row {line} of the layout"
-        pieces = tidy(cells.get("pieces", ""))
-        if not re.fullmatch(r"(\d+( ?\+ ?\d+)*)?", pieces):
-            raise PylorusError(f"In {where}: write pieces as 2 or 2+3, not '{pieces}'.")
-        cells["pieces"] = re.findall(r"\d+", pieces)
-        cells["offset_mm"] = tidy(cells.get("offset_mm", 0)).replace(",", ".")
-        placement = Placement.parse(cells, where)
-        layout.setdefault(placement.specimen, []).append(placement)
-    return layout
+    def write(self, path: Path) -> None:
+        write_csv(path, pd.DataFrame(self._cells, columns=self._columns, dtype=object))
 
 
 class Layouts:
@@ -95,22 +73,26 @@ class Layouts:
 
     FILES = "layout.csv", ".assumed-layout.csv"
 
-    def __init__(self, output: Path, given: "TableArg | None", specimens: list[str]) -> None:
-        current, assumed = (output / name for name in self.FILES)
+    def __init__(
+        self,
+        output: Path,
+        given: "TableArg | None",
+        specimens: list[str],
+        slides: Iterable[str] = (),
+    ) -> None:
+        current, assumed = (path if (path := output / n).exists() else None for n in self.FILES)
         self.is_given = given is not None
-        self.assumed = read_layout(assumed) if assumed.exists() else {}
-        self.rows = read_layout(current) if given is None and current.exists() else {}
-        if given is not None:
-            self.rows = read_layout(given)
-        if strangers := set(self.rows) - set(specimens) - set(self.assumed):
+        self.assumed = LayoutTable(assumed)
+        self.table = LayoutTable(current if given is None else given, [*specimens, *slides])
+        if unknown := set(self.table.rows) - set(specimens) - set(self.assumed.rows):
             raise PylorusError(
-                f"The layout names {listing(strangers)}. The specimens are: {listing(specimens)}."
+                f"The layout names {listing(unknown)}. The specimens are: {listing(specimens)}."
             )
 
     def choose(self, specimen: str, slots: Sequence[Slot]) -> tuple[list[Placement], bool]:
         """A specimen's rows, and whether they are the user's."""
         fresh = assume_layout(specimen, slots)
-        before, rows = self.assumed.get(specimen), self.rows.get(specimen)
+        before, rows = self.assumed.rows.get(specimen), self.table.rows.get(specimen)
         if rows is None or (rows == before and not self.is_given):
             rows = fresh
         elif before != fresh and not self.is_given:
@@ -118,9 +100,36 @@ class Layouts:
                 "Its slides or their strips have changed since the layout was corrected. Delete "
                 "its rows from layout.csv to start again, or pass that file as --layout to insist."
             )
-        self.assumed[specimen], self.rows[specimen] = fresh, rows
-        return rows, rows != fresh
+        self.assumed.replace(specimen, fresh)
+        self.table.replace(specimen, rows)
+        return rows, with_gaps(rows) != with_gaps(fresh)
 
     def write(self, folder: Path) -> None:
-        for name, layout in zip(self.FILES, (self.rows, self.assumed), strict=True):
-            write_layout(folder / name, (row for rows in layout.values() for row in rows))
+        for name, table in zip(self.FILES, (self.table, self.assumed), strict=True):
+            table.write(folder / name)
+
+
+def _parsed(cells: Cells, where: str) -> Placement:
+    given = {name: cells[name] for name in _FIELDS if cells[name] is not None}
+    pieces = tidy(given.get("pieces", ""))
+    if not re.fullmatch(r"(\d+( ?\+ ?\d+)*)?", pieces):
+        raise PylorusError(f"In {where}: write pieces as 2 or 2+3, not '{pieces}'.")
+    given["pieces"] = re.findall(r"\d+", pieces)
+    given["strip"] = tidy(given["strip"])
+    given["offset_mm"] = tidy(given.get("offset_mm", 0)).replace(",", ".")
+    return Placement.parse(given, where)
+
+
+def _as_cells(row: Placement) -> Cells:
+    switches = {name: "yes" if getattr(row, name) else "no" for name in ("reverse", "close_gaps")}
+    return row.model_dump() | {"pieces": "+".join(map(str, row.pieces))} | switches
+
+
+def _spellings(names: set[str]) -> dict[str, str]:
+    """Each name by its loose form, unless two share that."""
+    uses = Counter(map(_loosely, names))
+    return {_loosely(name): name for name in names if uses[_loosely(name)] == 1}
+
+
+def _loosely(name: str) -> str:
+    return tidy(name).casefold().lstrip("0") or name

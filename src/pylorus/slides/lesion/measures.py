@@ -1,17 +1,20 @@
 """The numbers of a pathology report, from a specimen's lanes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import shapely
 
+from pylorus.slides.lesion.omissions import omissions
 from pylorus.slides.lesion.specimen import Lane, Run, Specimen, merged
 
 # Tumour this close along the strips, on one strip or on neighbours, is one focus.
 _SAME_FOCUS_MM = 2.0
+#: Tumour nearer than this to a strip's end is at the margin.
+AT_MARGIN_MM = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,21 +35,27 @@ class Measures:
     reaches_last_strip: bool | None = None
     depth_um: float | None = None
     vertical_margin_um: float | None = None
+    horizontal_margin: Literal["involved", "free"] | None = None
+    complete: bool = True  # if not, the lesion may be larger and its margins narrower
 
 
 def measure(specimen: Specimen) -> Measures:
-    lines: dict[str, Any] = _line_measures(specimen.lanes)
+    complete = not omissions(specimen)
+    known: dict[str, Any] = {"complete": complete, **_line_measures(specimen.lanes)}
     involved = [lane for lane in specimen.lanes if lane.tumour]
     if specimen.classes.unclear and not involved:
-        return Measures(**lines)
-    first, last = (
-        bool(specimen.lanes[end].tumour) if specimen.lanes[end].parts else None for end in (0, -1)
-    )
-    ends: dict[str, Any] = {"reaches_first_strip": first, "reaches_last_strip": last}
+        return Measures(**known)
+    ends = _has_tumour(specimen.lanes[0]), _has_tumour(specimen.lanes[-1])
+    known |= {"reaches_first_strip": ends[0], "reaches_last_strip": ends[1]}
     if not involved:
-        return Measures(0, 0, 0, 0, foci=0, **ends, **lines)
+        return Measures(0, 0, 0, 0, foci=0, **known) if complete else Measures(**known)
     starts, stops = np.transpose([tumour_span(lane) for lane in involved])
     lefts, lengths = np.transpose([(lane.left, lane.length) for lane in involved])
+    left, right = _mm(starts.min()), _mm((lengths - stops).min())
+    if any(ends) or min(left, right) < AT_MARGIN_MM:
+        known["horizontal_margin"] = "involved"
+    elif complete and None not in ends:
+        known["horizontal_margin"] = "free"
     return Measures(
         length_mm=_mm((stops - starts).max()),
         width_mm=_mm((involved[-1].number - involved[0].number + 1) * specimen.interval),
@@ -56,11 +65,17 @@ def measure(specimen: Specimen) -> Measures:
         foci=len(foci(specimen)),
         first_strip=involved[0].number,
         last_strip=involved[-1].number,
-        left_margin_mm=_mm(starts.min()),
-        right_margin_mm=_mm((lengths - stops).min()),
-        **ends,
-        **lines,
+        left_margin_mm=left,
+        right_margin_mm=right,
+        **known,
     )
+
+
+def _has_tumour(lane: Lane) -> bool | None:
+    """None for a strip that is missing, or of which over a third was not assessed."""
+    if lane.tumour:
+        return True
+    return False if lane.parts and covered(lane.unassessed) <= lane.length / 3 else None
 
 
 def measure_lane(lane: Lane) -> dict[str, Any]:
@@ -69,7 +84,7 @@ def measure_lane(lane: Lane) -> dict[str, Any]:
         "strip": lane.number,
         "slide": lane.slides or None,
         "strip_length_mm": _mm(lane.length) if lane.parts else None,
-        "tumour_mm": _mm(covered(lane.tumour)) if lane.parts else None,
+        "tumour_mm": None if _has_tumour(lane) is None else _mm(covered(lane.tumour)),
         "left_margin_mm": _mm(start),
         "right_margin_mm": _mm(lane.length - end),
         "subtypes": ", ".join(name for name, _ in (+lane.tumour_cells).most_common()) or None,
@@ -84,23 +99,23 @@ def subtype_shares(specimen: Specimen) -> dict[str, float]:
 
 
 def foci(specimen: Specimen) -> list[tuple[float, float]]:
-    """The extent and width of each separate patch of tumour, largest first."""
+    """The length and width of each separate patch, measured as the lesion's are, largest first."""
     reach = _SAME_FOCUS_MM / 2
     # A missing strip does not part the tumour on its two sides.
     lanes = [lane for lane in specimen.lanes if lane.parts]
+    runs = [(row, lane, run) for row, lane in enumerate(lanes) for run in lane.tumour]
     boxes = [
         shapely.box(lane.left + run.start - reach, row, lane.left + run.end + reach, row + 1)
-        for row, lane in enumerate(lanes)
-        for run in lane.tumour
+        for row, lane, run in runs
     ]
-    patches = sorted(shapely.get_parts(shapely.union_all(boxes)), key=lambda patch: -patch.area)
-    return [
-        (
-            right - left - 2 * reach,
-            (lanes[round(bottom) - 1].number - lanes[round(top)].number + 1) * specimen.interval,
-        )
-        for left, top, right, bottom in (patch.bounds for patch in patches)
-    ]
+    centres, sizes = shapely.STRtree(shapely.centroid(boxes)), []
+    for patch in sorted(shapely.get_parts(shapely.union_all(boxes)), key=lambda patch: -patch.area):
+        own = defaultdict(list)
+        for _, lane, run in (runs[index] for index in centres.query(patch, "contains")):
+            own[lane.number] += run.start, run.end
+        length = max(max(edges) - min(edges) for edges in own.values())
+        sizes.append((_mm(length), _mm((max(own) - min(own) + 1) * specimen.interval)))
+    return sizes
 
 
 def tumour_span(lane: Lane) -> tuple[float, float]:

@@ -65,7 +65,9 @@ def fit_overlay(specimen: Specimen, marks: pd.DataFrame) -> Overlay:
 
     on_map = np.array([_on_map(specimen, row.strip, row.along) for row in marks.itertuples()])
     on_photo = marks[["x", "y"]].to_numpy(float)
-    with load_image(marks["photo"].iloc[0]) as stored:
+    if marks["photo"].nunique() > 1:
+        raise InputError("Its landmarks name several photographs. Give each specimen one.")
+    with load_image(Path(marks["photo"].iloc[0])) as stored:
         image = exif_transpose(stored)  # landmarks are picked on the photograph as it is shown
     size = image.size
     if (on_photo < 0).any() or (on_photo > size).any():

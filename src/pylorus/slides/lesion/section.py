@@ -37,6 +37,11 @@ class SlideFiles:
     artefacts: Path | None = None
     mpp: float | None = None
     fallback_mpp: float | None = None
+    is_tumour_free: bool = False  # on the user's word, so that it needs no annotation
+
+    @property
+    def is_unassessed(self) -> bool:
+        return not (self.annotation or self.tiles or self.is_tumour_free)
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,7 @@ class Section:
     lines: list[Line] = field(default_factory=list)
     picture: np.ndarray | None = None  # None where the slide is no longer at hand
     origin: tuple[int, int] = (0, 0)
+    marks: list[Line] = field(default_factory=list)  # points, and lines that measure nothing
 
     def shows(self, names: Sequence[str]) -> np.ndarray:
         """The cells of these classes, in any letter case."""
@@ -84,7 +90,7 @@ def _from_slide(files: SlideFiles, slide: Slide, rules: AnnotationRules) -> Sect
         regions = read_annotations(files.annotation, slide, rules) if files.annotation else []
     except NoAnnotations:
         regions = []
-    lines = [
+    drawn = [
         Line(
             line_kind(each.label, each.name),
             each.label,
@@ -92,8 +98,10 @@ def _from_slide(files: SlideFiles, slide: Slide, rules: AnnotationRules) -> Sect
         )
         for each in regions
         for part in shapely.get_parts(each.shape)
-        if shapely.get_dimensions(part) == 1
+        if shapely.get_dimensions(part) < 2
     ]
+    lines = [line for line in drawn if len(line.points) > 1]
+    marks = [] if files.tiles else [line for line in drawn if not line.kind]
     tissue = find_tissue(slide, files.artefacts) if files.artefacts else _coarse_tissue(slide)
     mask = np.isin(tissue.marks, _TISSUE).astype(np.uint8)
     cuts = [
@@ -105,8 +113,10 @@ def _from_slide(files: SlideFiles, slide: Slide, rules: AnnotationRules) -> Sect
         labels, classes = _predicted(*_read_tiles(files.tiles), found.shape, slide.mpp)
     else:
         labels, classes = _drawn(regions, found.shape, slide.mpp)
+    if files.is_unassessed:
+        labels[:] = UNASSESSED
     picture = on_grid(tissue.thumbnail, tissue.mpp)
-    return Section(files, slide.mpp, found, labels, classes, lines, picture, slide.origin)
+    return Section(files, slide.mpp, found, labels, classes, lines, picture, slide.origin, marks)
 
 
 def _coarse_tissue(slide: Slide) -> Tissue:

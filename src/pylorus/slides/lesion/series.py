@@ -1,6 +1,7 @@
 """Which slides make up each specimen, from a cohort table or a folder of predictions."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,6 +38,13 @@ class Series:
         placed = {member.id for members in self.specimens.values() for member in members}
         return [item.id for item in self.excluded if item.failed and item.id not in placed]
 
+    def with_tumour_free(self, slides: Collection[str]) -> "Series":
+        files = {
+            name: replace(own, is_tumour_free=name in slides and not own.annotation)
+            for name, own in self.files.items()
+        }
+        return replace(self, files=files)
+
 
 def read_series(source: TableArg, options: SlideOptions) -> Series:
     if not isinstance(source, pd.DataFrame) and Path(source).is_dir():
@@ -45,7 +53,7 @@ def read_series(source: TableArg, options: SlideOptions) -> Series:
     if cohort.kind != "slide" or "annotation" not in cohort.rows:
         raise PylorusError(
             "A map needs a table with 'slide' and 'annotation' columns, or the folder that "
-            "`pylorus predict` wrote."
+            "`pylorus predict` wrote. With --files, each annotation must be named after its slide."
         )
     rows = cohort.rows.to_dict("records")
     files = {

@@ -13,9 +13,9 @@ import numpy as np
 
 from pylorus.core.errors import InputError, listing
 from pylorus.slides.lesion.classes import Classes
-from pylorus.slides.lesion.layout import MOST_STRIPS, Placement, Slot
+from pylorus.slides.lesion.placements import MOST_STRIPS, Placement, Slot
 from pylorus.slides.lesion.section import UNASSESSED, Line, Section
-from pylorus.slides.strips import CELL_MM, Strip
+from pylorus.slides.strips import CELL_MM, Piece, Strip
 
 _SLICE_MM = 0.1
 _LINE_REACH_MM = 1.0
@@ -73,6 +73,7 @@ class Specimen:
     classes: Classes
     interval: float
     corrected: bool
+    unplaced: Sequence[str] = ()  # lost slides that may belong to any specimen
 
     @property
     def sections(self) -> list[Section]:
@@ -81,6 +82,12 @@ class Specimen:
     @property
     def length(self) -> float:
         return max(lane.left + lane.length for lane in self.lanes)
+
+    def spare_pieces(self, section: Section) -> list[Piece]:
+        """The slide's tissue that is in no strip."""
+        parts = [part for lane in self.lanes for part in lane.parts if part.section is section]
+        used = {number for part in parts for number in part.placement.pieces}
+        return [piece for piece in section.found.pieces if piece.number not in used]
 
     def y(self, lane: Lane) -> float:
         """The middle of the lane."""

@@ -16,8 +16,9 @@ export function showResult(item, scoreName, isSpecimen) {
     isWrong(item) ? card("Called ✕", item.predicted, ".wrong") : card("Called", item.predicted),
     card("Truth", item.truth),
   ];
-  // A missing file is explained where it can be pointed to.
-  const flags = Object.entries(item.flags).filter(([flag]) => flag !== "file missing");
+  // A missing file is explained where it can be pointed to, and a specimen's checks follow its layout.
+  const elsewhere = ["file missing", ...(isSpecimen ? ["check", "margin involved"] : [])];
+  const flags = Object.entries(item.flags).filter(([flag]) => !elsewhere.includes(flag));
   fill(
     byId("result"),
     !isSpecimen && cards.some(Boolean) && make("dl.cards", {}, cards),

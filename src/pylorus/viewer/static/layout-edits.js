@@ -9,6 +9,14 @@ export function moved(layout, from, to) {
   return inOrder(layout.map((row) => ({ ...row, strip: place(row.strip) })));
 }
 
+/** The number, in another layout, of the tissue that is this strip of one. */
+export function sameStrip(layout, strip, other) {
+  const tissue = (row) => JSON.stringify([row.slide, row.pieces]);
+  const own = tissue(layout.find((row) => row.strip === strip));
+  const found = other.filter((row) => tissue(row) === own).map((row) => row.strip);
+  return found.includes(strip) ? strip : found[0];
+}
+
 /** The first row of a strip that has pieces is the one whose offset counts. */
 function changed(layout, strip, change) {
   const own = layout.filter((row) => row.strip === strip);

@@ -47,7 +47,7 @@ function openCase(item) {
   const isSpecimen = folder.kind === "specimens" && Object.keys(item.details).length > 0;
   showResult(item, listing.score, isSpecimen);
   openSource(item.sources.includes(source) ? source : item.sources[0]);
-  showSpecimen(isSpecimen ? item.id : null, openSource);
+  showSpecimen(isSpecimen ? item.id : null, openSource, () => openModel().catch(fail));
 }
 
 async function openSource(number) {

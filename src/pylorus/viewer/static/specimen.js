@@ -1,7 +1,7 @@
 // An ESD specimen beside its slides: going to places, correcting the layout, and saving it.
 import { post, queuedGet, turns } from "./api.js";
-import { byId, facts, fill, make } from "./dom.js";
-import { flipped, moved, shifted } from "./layout-edits.js";
+import { byId, facts, fill, make, warning } from "./dom.js";
+import { flipped, moved, sameStrip, shifted } from "./layout-edits.js";
 import { classKeys } from "./legend.js";
 import { zoomAt } from "./navigation.js";
 import { map, point } from "./slide-map.js";
@@ -17,16 +17,19 @@ const getSpecimen = queuedGet();
 const numbers = L.layerGroup();
 // By specimen, so that corrections outlast a look at another case: what is saved, and each step taken.
 const drafts = new Map();
-let [draft, drawing, markPlace, shown, openSource] = [];
+let [draft, drawing, markPlace, shown, openSource, listAgain, isSaving] = [];
 
 const layoutOf = ({ steps }) => steps.at(-1);
 const isUnsaved = (each) => JSON.stringify(layoutOf(each)) !== JSON.stringify(each.saved);
 
-export async function showSpecimen(name, open) {
+export async function showSpecimen(name, open, list) {
+  [openSource, listAgain] = [open, list];
+  // After a save the list is read again, and this specimen is as it was drawn.
+  if (isSaving && name === draft?.name) return;
   const isCurrent = turn();
-  [draft, drawing, openSource] = [drafts.get(name), null, open];
+  [draft, drawing] = [drafts.get(name), null];
   byId("specimen").hidden = !name;
-  for (const id of ["specimen-map", "specimen-legend", "specimen-headline", "statements"]) fill(byId(id));
+  for (const id of ["specimen-map", "specimen-legend", "specimen-headline", "specimen-margin", "specimen-checks", "statements"]) fill(byId(id));
   refresh("Reading its slides…");
   if (!name) return;
   if (draft && isUnsaved(draft)) return preview();
@@ -88,6 +91,10 @@ function draw(found) {
   drawing = found;
   markPlace = drawSpecimen(drawing, draft.strip, { visit, shift, move });
   byId("specimen-headline").textContent = drawing.headline;
+  byId("specimen-headline").classList.toggle("involved", drawing.involved);
+  byId("specimen-margin").textContent = drawing.margin;
+  byId("specimen-margin").classList.toggle("warning", drawing.involved);
+  fill(byId("specimen-checks"), drawing.checks.map((text) => warning(make("b", {}, "Check. "), text)));
   fill(byId("specimen-legend"), classKeys(drawing.classes));
   fill(byId("statements"), facts(drawing.statements));
   refresh();
@@ -99,9 +106,9 @@ function refresh(status, isProblem = false) {
   byId("strip-tools").hidden = !drawing;
   byId("strip-name").textContent = `Strip ${draft?.strip}`;
   byId("undo").disabled = !(draft?.steps.length > 1);
-  byId("save").disabled = !unsaved;
+  byId("save").disabled = !unsaved || Boolean(isSaving);
   byId("specimen-status").className = isProblem ? "warning" : "note";
-  byId("specimen-status").textContent = status ?? (unsaved ? "Not saved yet." : HINT);
+  byId("specimen-status").textContent = status ?? (isSaving ? "Saving, and redrawing the report…" : unsaved ? "Not saved yet." : HINT);
 }
 
 function markSlide() {
@@ -130,17 +137,25 @@ const EDITS = {
   flip: (strip) => edit(flipped(layoutOf(draft), strip), strip),
 };
 for (const button of document.querySelectorAll("[data-edit]")) button.onclick = () => EDITS[button.dataset.edit](draft.strip);
-byId("undo").onclick = () => (draft.steps.pop(), preview());
+byId("undo").onclick = () => {
+  draft.strip = sameStrip(draft.steps.pop(), draft.strip, layoutOf(draft));
+  preview();
+};
 byId("save").onclick = async () => {
   const [own, layout] = [draft, layoutOf(draft)];
-  byId("save").disabled = true;
+  let status = [];
+  isSaving = true;
+  refresh();
   try {
-    const { message } = await post("specimen/save", { name: own.name, layout, before: own.saved });
+    const { message, redrawn } = await post("specimen/save", { name: own.name, layout, before: own.saved });
     own.saved = layout;
-    if (own === draft) refresh(message);
+    if (!redrawn || (own === draft && !isUnsaved(own))) status = [message, !redrawn];
+    await listAgain();
   } catch (error) {
-    refresh(error.message, true);
+    status = [error.message, true];
   }
+  isSaving = false;
+  refresh(...status);
 };
 map.on("move", follow);
 addEventListener("beforeunload", (event) => [...drafts.values()].some(isUnsaved) && event.preventDefault());
