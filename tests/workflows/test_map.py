@@ -213,7 +213,7 @@ def test_an_involved_margin_comes_first_and_foci_are_measured_as_the_lesion_is(t
     assert lesion(maps).horizontal_margin == "involved"
     page = maps.report.read_text("utf-8")
     assert all(text in page for text in (first, "the left end of strip 1."))
-    assert f"2 foci: {lesion(maps).length_mm:.1f} × 4 mm; 1." in page
+    assert f">{lesion(maps).length_mm:.1f} × 4 mm; 1." in page
 
 
 @pytest.mark.parametrize("mark", [shapely.LineString([(2, 1.5), (5, 1.5)]), shapely.Point(3, 1.5)])
@@ -306,12 +306,21 @@ def test_landmarks_recover_the_view(plain_specimen, count, fit, matrix):
         fit_overlay(specimen, read_landmarks(table[:1], photo, ["a"]))
 
 
+def test_landmarks_as_a_spreadsheet_saves_them_and_a_faulty_cell():
+    table = pd.DataFrame({"specimen": 7, "strip": 1, "along": ["Left", "2,5 mm"], "x": 1, "y": 2})
+    marks = read_landmarks(table, "p.jpg", ["007", "B"])
+    assert marks[["specimen", "along"]].to_numpy().tolist() == [["007", "left"], ["007", "2,5"]]
+    with pytest.raises(PylorusError, match="row 3 of the landmarks, 'x' is 'n/a'"):
+        read_landmarks(table.assign(x=[1, "n/a"]), "p.jpg", ["007"])
+
+
 def test_the_overlay_is_drawn_and_a_bad_one_does_not_cost_the_map(plain_specimen, tmp_path):
     rows = boxes(tmp_path, [(1, 1, 9, 2)], [("por", shapely.box(2, 1, 5, 2))])
     shutil.copy(plain_specimen[1], tmp_path)
     marks = pd.DataFrame({"strip": 1, "along": ["left", "right"], "x": [100, 500], "y": 300})
     marks.assign(photo="photo.jpg").to_csv(tmp_path / "marks.csv", index=False)
     pylorus.map(rows, tmp_path / "maps", landmarks=tmp_path / "marks.csv")
+    pylorus.map(rows, tmp_path / "maps")
     assert (tmp_path / "maps" / "figures" / "a-overlay.png").exists()
     maps = pylorus.map(
         rows, tmp_path / "maps", photo=tmp_path / "photo.jpg", landmarks=marks.assign(y=900)

@@ -63,7 +63,7 @@ def lesion_findings(
     blocks: list[Block] = [Text(margin, "body" if is_settled else "warning")] if margin else []
     blocks += [Text(f"Check: {doubt}", "warning") for doubt in doubts]
     blocks += [
-        Text(" ".join(f"{label}: {text.rstrip('.')}." for label, text in measured)),
+        Table(pd.DataFrame(measured, columns=["Measure", "Result"])),
         Plot(f"{name}-map", map_figure(specimen, measures, notes), caption),
     ]
     if overlay:

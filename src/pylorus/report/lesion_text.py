@@ -52,7 +52,8 @@ def margin_statement(specimen: Specimen, measures: Measures) -> str:
     if measures.horizontal_margin == "free":
         nearest = min(measures.left_margin_mm or 0, measures.right_margin_mm or 0)
         return (
-            "The horizontal margin is free: the first and last strips have no tumour, and it is "
+            f"The horizontal margin is {'predicted to be ' if is_predicted(specimen) else ''}free: "
+            "the first and last strips have no tumour, and it is "
             f"{nearest:.1f} mm or more from the ends of the others."
         )
     if measures.foci or not measures.complete:
@@ -94,12 +95,13 @@ def assumptions(specimen: Specimen) -> str:
 
 
 def _lesion(specimen: Specimen, measures: Measures) -> list[tuple[str, str]]:
+    first, last = measures.first_strip, measures.last_strip
     shares = subtype_shares(specimen).items()
     lines = [
         (
             "Lesion",
             f"{measures.length_mm:.1f} mm long on one strip × {measures.width_mm:g} mm wide "
-            f"(strips {measures.first_strip} to {measures.last_strip}); "
+            f"({f'strip {first}' if first == last else f'strips {first} to {last}'}); "
             f"area {measures.area_mm2:,.1f} mm²; {measures.extent_mm:.1f} mm from end to end as the "
             "strips are laid out",
         ),
@@ -117,12 +119,14 @@ def _lesion(specimen: Specimen, measures: Measures) -> list[tuple[str, str]]:
         _with_strip(specimen, measures, f"{side}_margin_mm", "{:.1f} mm")
         for side in ("left", "right")
     )
-    first = _end_strip("first", measures.reaches_first_strip)
-    last = _end_strip("last", measures.reaches_last_strip)
+    ends = (
+        _end_strip("first", measures.reaches_first_strip),
+        _end_strip("last", measures.reaches_last_strip),
+    )
     return [
         *lines,
         ("To strip ends", f"left {left}; right {right}"),
-        ("End strips", f"{first}; {last}"),
+        ("End strips", "; ".join(ends)),
     ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +30,10 @@ class LayoutTable:
         table = table.rename(columns={find_column(table, name): name for name in _FIELDS})
         self._columns, self._cells = list(table.columns), table.to_dict("records")
         self.rows: dict[str, list[Placement]] = {}
-        spellings = _spellings(set(names))
+        respelt = respelling(names)
         for line, cells in enumerate(self._cells, 2):
             for column in ("specimen", "slide"):
-                cells[column] = spellings.get(_loosely(cells[column] or ""), cells[column])
+                cells[column] = cells[column] and respelt(cells[column])
             if cells["strip"] is not None:
                 placement = _parsed(cells, f"row {line} of the layout")
                 self.rows.setdefault(placement.specimen, []).append(placement)
@@ -116,7 +116,9 @@ def _parsed(cells: Cells, where: str) -> Placement:
         raise PylorusError(f"In {where}: write pieces as 2 or 2+3, not '{pieces}'.")
     given["pieces"] = re.findall(r"\d+", pieces)
     given["strip"] = tidy(given["strip"])
-    given["offset_mm"] = tidy(given.get("offset_mm", 0)).replace(",", ".")
+    given["offset_mm"] = (
+        tidy(given.get("offset_mm", 0)).replace(",", ".").removesuffix("mm").strip()
+    )
     return Placement.parse(given, where)
 
 
@@ -125,10 +127,12 @@ def _as_cells(row: Placement) -> Cells:
     return row.model_dump() | {"pieces": "+".join(map(str, row.pieces))} | switches
 
 
-def _spellings(names: set[str]) -> dict[str, str]:
-    """Each name by its loose form, unless two share that."""
+def respelling(names: Iterable[str]) -> Callable[[str], str]:
+    """From a cell to the one of `names` that it means, in any letter case or less leading zeros."""
+    names = set(names)
     uses = Counter(map(_loosely, names))
-    return {_loosely(name): name for name in names if uses[_loosely(name)] == 1}
+    spellings = {_loosely(name): name for name in names if uses[_loosely(name)] == 1}
+    return lambda cell: spellings.get(_loosely(cell), cell)
 
 
 def _loosely(name: str) -> str:

@@ -54,7 +54,7 @@ def measure(specimen: Specimen) -> Measures:
     left, right = _mm(starts.min()), _mm((lengths - stops).min())
     if any(ends) or min(left, right) < AT_MARGIN_MM:
         known["horizontal_margin"] = "involved"
-    elif complete and None not in ends:
+    elif complete and None not in map(_has_tumour, specimen.lanes):
         known["horizontal_margin"] = "free"
     return Measures(
         length_mm=_mm((stops - starts).max()),

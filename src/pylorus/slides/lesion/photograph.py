@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from pylorus.cohort.columns import find_column, numbers, try_numbers
+from pylorus.cohort.columns import find_column, try_numbers
 from pylorus.cohort.table import read_text
 from pylorus.core.errors import InputError, PylorusError, listing
 from pylorus.core.options import PathArg, TableArg
 from pylorus.slides.images import load_image, rgb_of
+from pylorus.slides.lesion.layout import respelling
 from pylorus.slides.lesion.specimen import Specimen
 
 _SHOWN_PX = 2000
@@ -33,28 +34,34 @@ class Overlay:
 def read_landmarks(source: TableArg, photo: PathArg | None, specimens: list[str]) -> pd.DataFrame:
     """Columns specimen, photo, strip, along, x and y. The first two may be left out."""
     table = read_text(source).rename(columns=str.casefold)
-    marks = pd.DataFrame(
-        {name: numbers(table[find_column(table, name)]) for name in ("strip", "x", "y")}
-    )
-    marks["along"] = table[find_column(table, "along")].str.casefold()
+    table = table.rename(columns={find_column(table, n): n for n in ("strip", "along", "x", "y")})
+    marks = pd.DataFrame({name: try_numbers(table[name]) for name in ("strip", "x", "y")})
+    marks["along"] = table["along"].str.casefold().str.removesuffix("mm").str.strip()
     if "specimen" not in table and len(specimens) > 1:
         raise PylorusError(
             "There are several specimens, so the landmarks need a 'specimen' column."
         )
     marks["specimen"] = table.get("specimen", specimens[0])
+    marks["specimen"] = marks["specimen"].map(respelling(specimens), na_action="ignore")
     if strangers := set(marks["specimen"].dropna()) - set(specimens):
         raise PylorusError(
             f"The landmarks name {listing(strangers)}. The specimens are: {listing(specimens)}."
         )
     if photo is None and "photo" not in table:
         raise PylorusError("Pass --photo, or give the landmarks a 'photo' column.")
-    base = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
-    marks["photo"] = Path(photo) if photo else [cell and base / cell for cell in table["photo"]]
+    base = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
+    marks["photo"] = (
+        Path(photo).expanduser()
+        if photo
+        else [cell and base / cell.replace("\\", "/") for cell in table["photo"]]
+    )
     unclear = try_numbers(marks["along"]).isna() & ~marks["along"].isin(["left", "right", "middle"])
-    if marks.isna().any(axis=None) or unclear.any():
+    if len(faults := np.argwhere(marks.isna().assign(along=unclear).to_numpy())):
+        row, name = faults[0, 0], marks.columns[faults[0, 1]]
         raise PylorusError(
-            "Every landmark needs all its cells, and 'along' must be left, middle, right "
-            "or the millimetres from the strip's left end."
+            f"In row {row + 2} of the landmarks, '{name}' is '{table[name].iloc[row] or ''}'. Every "
+            "landmark needs all its cells: 'strip', 'x' and 'y' are numbers, and 'along' is left, "
+            "middle, right or the millimetres from the strip's left end."
         )
     return marks
 

@@ -12,7 +12,7 @@ import { showSpecimen, slideOpened } from "./specimen.js";
 const [listTurn, sourceTurn] = [turns(), turns()];
 const getSource = queuedGet(); // A held key would otherwise open every scan that it passes.
 const list = caseList(openCase);
-let [folder, listing, chosen, source] = [];
+let [folder, listing, chosen, source, isRelisting] = [];
 let viewKeys = {};
 let notice = null;
 
@@ -41,13 +41,22 @@ async function openModel(wanted) {
 }
 
 function openCase(item) {
+  const staysOpen = isRelisting && item.id === chosen.id;
   chosen = item;
   // Numbers, since an id does not belong in the browser's history.
   history.replaceState(null, "", `#${byId("model").value}-${listing.cases.indexOf(item)}`);
   const isSpecimen = folder.kind === "specimens" && Object.keys(item.details).length > 0;
   showResult(item, listing.score, isSpecimen);
+  if (staysOpen) return;
   openSource(item.sources.includes(source) ? source : item.sources[0]);
-  showSpecimen(isSpecimen ? item.id : null, openSource, () => openModel().catch(fail));
+  showSpecimen(isSpecimen ? item.id : null, openSource, relist);
+}
+
+/** After a save, the scores and flags have changed but the slide and the map in view have not. */
+async function relist() {
+  isRelisting = true;
+  await openModel().catch(fail);
+  isRelisting = false;
 }
 
 async function openSource(number) {

@@ -3,7 +3,7 @@ import { byId, drag, fill, makeSvg, roundLength } from "./dom.js";
 
 const [WIDTH, LEFT, RIGHT, FOOT, TALLEST] = [400, 28, 22, 26, 330];
 const BAND = 0.4;
-const DRAG_PX = 5;
+const [DRAG_PX, LABEL_PX] = [5, 80];
 const svg = byId("specimen-map");
 
 /** Gives a function that marks a place on the map, as a lane and the mm along it. */
@@ -54,6 +54,8 @@ export function drawSpecimen({ lanes, interval, classes, layout }, chosen, { vis
       lane.unassessed.map((run) => band("unassessed", lane, run)),
       tumour(lane),
       lane.tissue.map((run) => band("edge", lane, run)),
+      lane.unassessed.filter(([, from, to]) => (to - from) * perMm > LABEL_PX).map(([name, from, to]) =>
+        makeSvg("text", { x: x(lane, (from + to) / 2), y: y(lane), "text-anchor": "middle" }, name)),
     ] : makeSvg("text", { x: LEFT + room / 2, y: y(lane), "text-anchor": "middle" }, "missing"));
     return makeSvg(
       lane.number === chosen ? "g.lane.chosen" : "g.lane",

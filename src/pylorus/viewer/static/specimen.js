@@ -23,11 +23,8 @@ const layoutOf = ({ steps }) => steps.at(-1);
 const isUnsaved = (each) => JSON.stringify(layoutOf(each)) !== JSON.stringify(each.saved);
 
 export async function showSpecimen(name, open, list) {
-  [openSource, listAgain] = [open, list];
-  // After a save the list is read again, and this specimen is as it was drawn.
-  if (isSaving && name === draft?.name) return;
   const isCurrent = turn();
-  [draft, drawing] = [drafts.get(name), null];
+  [draft, drawing, openSource, listAgain] = [drafts.get(name), null, open, list];
   byId("specimen").hidden = !name;
   for (const id of ["specimen-map", "specimen-legend", "specimen-headline", "specimen-margin", "specimen-checks", "statements"]) fill(byId(id));
   refresh("Reading its slides…");
