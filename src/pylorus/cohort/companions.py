@@ -59,7 +59,7 @@ def pair_by_name(inputs: Iterable[Path], companions: Iterable[Path]) -> dict[Pat
                 by_folder[name, folder].append(path)
     paired = defaultdict(list)
     for file in companions:
-        if (name := next((n for n in _names(file) if n in by_name), None)) is None:
+        if not (name := next((n for n in _names(file) if n in by_name), "")):
             continue
         # The folder that the fewest of them share with it is the one that tells them apart.
         shared = (by_folder.get((name, folder)) for folder in file.parent.parts)

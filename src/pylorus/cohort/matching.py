@@ -69,6 +69,7 @@ def _match(
     """With the first kind of file of which any matches."""
     written, patients = rows[named or "patient"].tolist(), rows["patient"].tolist()
     preferred = _preferred(written, named, kinds)
+    refused: dict[Found, Exclusion]
     for kind in preferred:
         files = [item for item in found if item.kind == kind]
         if named:

@@ -70,7 +70,8 @@ def _layer(layer: Element) -> Iterator[Region]:
 
 def _shapes(items: list[Element]) -> list[tuple[shapely.Geometry, str]]:
     """The vertices decide the shape: writers agree on `Type` only where there are two of them."""
-    shapes, strokes = {}, defaultdict(dict[int, np.ndarray])
+    shapes = {}
+    strokes: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
     for number, item in enumerate(items):
         points = np.array([vertex(each) for each in item.iter("Vertex")]).reshape(-1, 2)
         kind = item.get("Type", _FREEHAND)

@@ -124,7 +124,8 @@ def _parsed(cells: Cells, where: str) -> Placement:
 
 def _as_cells(row: Placement) -> Cells:
     switches = {name: "yes" if getattr(row, name) else "no" for name in ("reverse", "close_gaps")}
-    return row.model_dump() | {"pieces": "+".join(map(str, row.pieces))} | switches
+    numbers = {"strip": str(row.strip), "pieces": "+".join(map(str, row.pieces))}
+    return row.model_dump() | numbers | switches
 
 
 def respelling(names: Iterable[str]) -> Callable[[str], str]:

@@ -110,7 +110,7 @@ def foci(specimen: Specimen) -> list[tuple[float, float]]:
     ]
     centres, sizes = shapely.STRtree(shapely.centroid(boxes)), []
     for patch in sorted(shapely.get_parts(shapely.union_all(boxes)), key=lambda patch: -patch.area):
-        own = defaultdict(list)
+        own: dict[int, list[float]] = defaultdict(list)
         for _, lane, run in (runs[index] for index in centres.query(patch, "contains")):
             own[lane.number] += run.start, run.end
         length = max(max(edges) - min(edges) for edges in own.values())
