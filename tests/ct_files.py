@@ -1,10 +1,16 @@
 """Small synthetic CT, written as users' files are."""
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, RTStructureSetStorage
+from pydicom.uid import (
+    CTImageStorage,
+    ExplicitVRLittleEndian,
+    RTStructureSetStorage,
+    SegmentationStorage,
+)
 
 SPACING, ORIGIN = (0.8, 0.8, 2.5), (-20.0, 10.0, 100.0)
 FRAME = "1.2.3.9"
@@ -72,26 +78,78 @@ def save_series(folder, voxels, number=1, description="", slices=None, lean=0.0,
     return folder
 
 
-def save_structures(path, structures, frame=FRAME):
-    """By name, rectangles of voxels as (slice, top, bottom, left, right), ends excluded."""
+def without_preamble(path):
+    """As older planning systems write DICOM."""
+    file = pydicom.dcmread(path)
+    file.preamble, file.file_meta = None, FileMetaDataset()
+    pydicom.dcmwrite(path, file, implicit_vr=True, little_endian=True)
+    return path
 
-    def item(**tags):
-        made = Dataset()
-        made.update(tags)
-        return made
 
-    def contour(z, top, bottom, left, right):
-        corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) - 0.5
-        points = (np.c_[corners, [z] * 4] * SPACING + ORIGIN).round(3)
-        return item(ContourGeometricType="CLOSED_PLANAR", ContourData=points.ravel().tolist())
+def item(**tags):
+    made = Dataset()
+    made.update(tags)
+    return made
+
+
+def rectangle(z, top, bottom, left, right):
+    """A contour along the edges of those voxels, ends excluded, as (column, row, slice)."""
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)]) - 0.5
+    return np.c_[corners, [z] * 4]
+
+
+def save_structures(path, structures, frame=FRAME, series=None, kind="CLOSED_PLANAR"):
+    """By name, contours: each an array of points, or the arguments of `rectangle`."""
+
+    def contour(shape):
+        index = rectangle(*shape) if isinstance(shape, tuple) else shape
+        points = (index * SPACING + ORIGIN).round(3)
+        return item(ContourGeometricType=kind, ContourData=points.ravel().tolist())
 
     named = [
         item(ROINumber=number, ROIName=name, ReferencedFrameOfReferenceUID=frame)
         for number, name in enumerate(structures, 1)
     ]
     drawn = [
-        item(ReferencedROINumber=number, ContourSequence=[contour(*box) for box in boxes])
-        for number, boxes in enumerate(structures.values(), 1)
+        item(ReferencedROINumber=number, ContourSequence=list(map(contour, shapes)))
+        for number, shapes in enumerate(structures.values(), 1)
     ]
     tags = {"StructureSetROISequence": named, "ROIContourSequence": drawn}
+    if series:
+        study = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID=series)])
+        tags["ReferencedFrameOfReferenceSequence"] = [item(RTReferencedStudySequence=[study])]
     return _dicom(path, RTStructureSetStorage, "RTSTRUCT", **tags)
+
+
+def save_segment(path, planes, depths, padded=False, **measures):
+    """A binary DICOM-SEG whose frames lie at those slice numbers."""
+    frames = [
+        item(
+            PlanePositionSequence=[item(ImagePositionPatient=[*ORIGIN[:2], ORIGIN[2] + 2.5 * z])],
+            SegmentIdentificationSequence=[item(ReferencedSegmentNumber=1)],
+        )
+        for z in depths
+    ]
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+        PixelMeasuresSequence=[item(PixelSpacing=list(SPACING[:2]), **measures)],
+    )
+    bits = planes.reshape(len(planes) if padded else 1, -1)
+    return _dicom(
+        path,
+        SegmentationStorage,
+        "SEG",
+        SegmentationType="BINARY",
+        SegmentSequence=[item(SegmentNumber=1, SegmentLabel="Tissue", SegmentDescription="GTV")],
+        PerFrameFunctionalGroupsSequence=frames,
+        SharedFunctionalGroupsSequence=[shared],
+        NumberOfFrames=len(planes),
+        Rows=planes.shape[1],
+        Columns=planes.shape[2],
+        SamplesPerPixel=1,
+        PhotometricInterpretation="MONOCHROME2",
+        BitsAllocated=1,
+        BitsStored=1,
+        PixelRepresentation=0,
+        PixelData=np.packbits(bits, 1, "little").tobytes(),
+    )

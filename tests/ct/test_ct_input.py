@@ -30,7 +30,7 @@ def test_each_format_keeps_voxels_and_position(tmp_path, extension):
 def test_a_truncated_volume_is_refused(tmp_path, extension):
     path = save(tmp_path / f"ct.{extension}", VOXELS)
     path.write_bytes(path.read_bytes()[:-3000])
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match="incomplete"):
         read_ct(path)
 
 
@@ -51,8 +51,8 @@ def test_a_cropped_mask_with_a_rounded_origin_lands_on_the_same_voxels(tmp_path)
 
 
 def test_a_mask_that_misses_the_image_shows_both_geometries(tmp_path):
-    with pytest.raises(InputError, match=r"100% .* z 0 to 20 mm; the CT has .* z 100 to 120 mm"):
-        read_mask(save(tmp_path / "m.nrrd", MASK, origin=(0, 0, 0)), CT)
+    with pytest.raises(InputError, match=r"100% .* z 5 to 25 mm; the CT has .* z 100 to 120 mm"):
+        read_mask(save(tmp_path / "m.nrrd", MASK, origin=(5, 5, 5)), CT)
 
 
 def test_a_sole_label_is_used_and_several_need_a_choice(tmp_path):
@@ -129,7 +129,7 @@ def test_a_series_that_is_no_even_stack_is_refused(tmp_path, fault, message):
 def test_a_truncated_slice_is_refused(tmp_path):
     file = save_series(tmp_path, VOXELS) / "IM1_3"
     file.write_bytes(file.read_bytes()[:-500])
-    with pytest.raises(InputError, match="IM1_3 is damaged"):
+    with pytest.raises(InputError, match=r"IM1_3 .* incomplete"):
         read_ct(tmp_path)
 
 

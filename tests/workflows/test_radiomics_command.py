@@ -3,6 +3,7 @@ import pytest
 from ct_files import phantom, save
 
 import pylorus
+from pylorus.ct.radiomics.params import parse_params
 
 VOXELS, MASK = phantom(8)
 KEYS = MASK.copy()
@@ -61,3 +62,29 @@ def test_neither_the_input_nor_an_earlier_result_is_lost(cohort, cli, tmp_path):
     first = output.read_bytes()
     assert cli("radiomics", table, "-o", output, "--slice", "largest").status == 0
     assert (tmp_path / "features.earlier-1.csv").read_bytes() == first != output.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ({"interpolator": None, "resampledPixelSpacing": [2, 2, 2], "distances": None}, {}),
+        ({"interpolator": 2}, {"interpolator": "sitkLinear"}),
+    ],
+)
+def test_empty_and_numbered_settings_mean_what_they_do_in_pyradiomics(given, meant):
+    assert parse_params({"setting": given}, "a") == parse_params({"setting": meant}, "b")
+
+
+def test_other_units_are_measured_but_never_in_a_table_of_ct(cohort, tmp_path):
+    table, params = cohort(a=MASK, b=MASK, c=MASK), {"featureClass": {"firstorder": ["Mean"]}}
+    save(tmp_path / "a.nii.gz", VOXELS + 1024)
+    mixed = pylorus.radiomics(table, params=params)
+    assert mixed.features["id"].tolist() == ["b", "c"]
+    assert "not in Hounsfield units" in mixed.excluded[0].reason
+    for name in "bc":
+        save(tmp_path / f"{name}.nii.gz", VOXELS + 1024)
+    alike = pylorus.radiomics(table, params=params)
+    assert alike.features["original_firstorder_Mean"][0] == pytest.approx(
+        VOXELS[MASK].mean() + 1024
+    )
+    assert "3 of 3 scans are not CT in Hounsfield units" in alike.summary

@@ -1,27 +1,32 @@
 """A DICOM series as one volume: sorted by position, in Hounsfield units, evenly spaced."""
 
+import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
 from pydicom import Dataset
-from pydicom.errors import InvalidDicomError
 
 from pylorus.core.errors import InputError, listing
-from pylorus.ct.volume import Volume, read_itk, refuse_huge
+from pylorus.ct.itk_files import read_itk
+from pylorus.ct.volume import Volume, refuse_huge
 
 # Scanners round positions, so a slice may lie this share of a step from its even place.
 _ROUNDING = 0.1
+_FIRST_TAG = re.compile(rb"[\x02\x08]\0[\0-\x18]\0([A-Z]{2}|[\x02-\x40]\0\0\0)")
 
 
 def read_header(path: Path) -> Dataset | None:
     """All but the pixels, or None for a file that is not DICOM."""
-    try:
-        return pydicom.dcmread(path, stop_before_pixels=True)
-    except InvalidDicomError:
+    with path.open("rb") as stream:
+        start = stream.read(132)
+    # Older planning systems leave out the preamble, and begin with a tag of group 2 or 8.
+    if start[128:] != b"DICM" and not _FIRST_TAG.match(start):
         return None
+    return pydicom.dcmread(path, stop_before_pixels=True, force=True)
 
 
 def read_series(path: Path, choice: str | None = None) -> Volume:
@@ -39,6 +44,15 @@ def read_series(path: Path, choice: str | None = None) -> Volume:
     if "PerFrameFunctionalGroupsSequence" in slices[0]:
         return _read_frames(slices, path)
     return _stack(slices, path)
+
+
+def refuse_other_frame(frame: str | None, series: str, ct: Volume, name: str) -> None:
+    """Some writers make up a frame of reference, so naming the CT's own series is proof enough."""
+    if frame and ct.frame and frame != ct.frame and not (series and series == ct.series):
+        raise InputError(
+            f"{name} was drawn on another scan: its frame of reference is {frame}, and the CT's "
+            f"is {ct.frame}. Give the series on which it was drawn."
+        )
 
 
 def plane_axes(orientation: list[float]) -> np.ndarray:
@@ -90,11 +104,31 @@ def _stack(slices: list[Dataset], path: Path) -> Volume:
         step = _even_step((positions - positions[0]) @ axes.T, float(first.PixelSpacing[0]), path)
     else:
         step = float(first.get("SliceThickness") or 1)
-    # ITK decodes every compression and applies each slice's own slope and intercept.
-    planes = [sitk.GetArrayFromImage(read_itk(Path(str(s.filename)))) for s in slices]
+    planes = [_read_plane(header) for header in slices]
+    if planes[0].ndim > 3:
+        raise InputError(f"{path.name} holds colour pictures: export the original CT series.")
     spacing = np.array([step, *first.PixelSpacing], float)
-    frame = str(first.get("FrameOfReferenceUID") or "")
-    return Volume(np.concatenate(planes), spacing, positions[0], axes, frame)
+    return _identified(Volume(np.concatenate(planes), spacing, positions[0], axes), first)
+
+
+def _read_plane(header: Dataset) -> np.ndarray:
+    """ITK decodes every compression and applies the slice's own slope and intercept."""
+    plane = sitk.GetArrayFromImage(read_itk(Path(str(header.filename))))
+    if header.get("PhotometricInterpretation") != "MONOCHROME1":
+        return plane
+    # That tag asks only for an inverted display, but ITK inverts the stored values.
+    slope, intercept = (
+        float(header.get("RescaleSlope", 1)),
+        float(header.get("RescaleIntercept", 0)),
+    )
+    top = -1 if header.PixelRepresentation else 2**header.BitsStored - 1
+    return np.asarray(slope * top + 2 * intercept - plane, np.float32)
+
+
+def _identified(volume: Volume, header: Dataset) -> Volume:
+    tags = ("FrameOfReferenceUID", "SeriesInstanceUID", "Modality")
+    frame, series, modality = (str(header.get(tag) or "") for tag in tags)
+    return replace(volume, frame=frame, series=series, modality=modality)
 
 
 def _even_step(offsets: np.ndarray, pixel_mm: float, path: Path) -> float:
@@ -122,8 +156,15 @@ def _read_frames(files: list[Dataset], path: Path) -> Volume:
 
     if len(files) > 1:
         raise InputError(f"{path.name} holds {len(files)} multi-frame files: name the one to use.")
-    stack = highdicom.imread(str(files[0].filename)).get_volume(dtype=np.float32)
+    try:
+        stack = highdicom.imread(str(files[0].filename)).get_volume(dtype=np.float32)
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"The frames in {path.name} cannot be read as one even stack ({error}): export one "
+            "phase as ordinary DICOM slices, or as NRRD."
+        ) from None
     spacing = np.array(stack.spacing)
-    frame = str(files[0].get("FrameOfReferenceUID") or "")
     axes = (stack.affine[:3, :3] / spacing).T
-    return Volume(np.asarray(stack.array), spacing, stack.affine[:3, 3], axes, frame)
+    return _identified(
+        Volume(np.asarray(stack.array), spacing, stack.affine[:3, 3], axes), files[0]
+    )

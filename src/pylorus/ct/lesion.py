@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +12,12 @@ import numpy as np
 from pylorus.core.errors import InputError
 from pylorus.core.options import CtOptions
 from pylorus.ct.dicom import read_header, read_series
+from pylorus.ct.itk_files import read_itk, volume_of
 from pylorus.ct.masks import read_mask
-from pylorus.ct.volume import Box, Volume, bounding_box, read_itk, widened
+from pylorus.ct.volume import Box, Volume, bounding_box, widened
 
 FEWEST_VOXELS = 4
+_WIDEST_STRIPE = 3  # slices from one outline to the next
 
 
 @dataclass(frozen=True)
@@ -95,10 +98,29 @@ def refuse_small(mask: np.ndarray, what: str) -> None:
         )
 
 
+def _refuse_striped(lesion: Lesion, name: str) -> None:
+    """An outline copied slice by slice from a thicker series misses slices all through."""
+    if lesion.is_partial:
+        return
+    planes = np.moveaxis(lesion.mask[lesion.box], lesion.slice_axis, 0)
+    # Between separate lesions the gap is wide, or the outlines on its two sides lie apart.
+    skips = sum(
+        1 < after - before <= _WIDEST_STRIPE
+        and (planes[before] & planes[after]).sum() > lesion.areas[[before, after]].max() / 2
+        for before, after in pairwise(np.flatnonzero(lesion.areas))
+    )
+    if skips > 1:
+        raise InputError(
+            f"The outline in {name} skips slices in {skips} places inside the lesion, as when it "
+            "was drawn on a series with thicker slices. Give that series, or fill the gaps (in "
+            "3D Slicer, 'Fill between slices')."
+        )
+
+
 def read_ct(path: Path, series: str | None = None) -> Volume:
     if path.is_dir() or read_header(path) is not None:
         return read_series(path, series)
-    volume = Volume.from_itk(read_itk(path))
+    volume = volume_of(read_itk(path), path)
     if volume.voxels.ndim > 3:
         raise InputError(f"{path.name} is a colour image, not CT in Hounsfield units.")
     if volume.voxels.dtype.kind == "f" and not np.isfinite(volume.voxels).all():
@@ -129,6 +151,7 @@ def read_lesions(row: Mapping[Any, Any], options: CtOptions, *columns: str) -> l
     lesions = [Lesion(ct, read_mask(row[column], ct, chosen.get("label"))) for column in columns]
     for column, lesion in zip(columns, lesions, strict=True):
         refuse_small(lesion.mask[lesion.box], f"The outline in {row[column].name}")
+        _refuse_striped(lesion, row[column].name)
     return lesions
 
 

@@ -1,10 +1,7 @@
 """Voxels placed in patient space. Every triple is in array order: slice, row, column."""
 
-import gzip
-import zlib
 from dataclasses import dataclass, replace
 from itertools import permutations
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -22,7 +19,12 @@ class Volume:
     spacing: np.ndarray  # mm
     origin: np.ndarray  # the first voxel's centre, in DICOM's left-posterior-superior mm
     axes: np.ndarray  # row i is the unit vector along which array index i grows
-    frame: str = ""  # DICOM's frame of reference, where known
+    # From DICOM, where known.
+    frame: str = ""
+    series: str = ""
+    modality: str = ""
+    #: A NIfTI file states its position twice. Where the two disagree, this is the other one.
+    other_position: "Volume | None" = None
 
     @classmethod
     def from_itk(cls, image: sitk.Image) -> Self:
@@ -56,6 +58,13 @@ class Volume:
     def patient_to_index(self, points: np.ndarray) -> np.ndarray:
         return (points - self.origin) @ np.linalg.inv(self.axes) / self.spacing
 
+    def corners(self, beyond: float = 0) -> np.ndarray:
+        """The eight corner voxels' centres in patient space, moved outwards by `beyond` voxels."""
+        ends = np.indices((2, 2, 2)).reshape(3, -1).T
+        return self.index_to_patient(
+            ends * (np.array(self.voxels.shape[:3]) - 1 + 2 * beyond) - beyond
+        )
+
     def upright(self) -> Self:
         """The same voxels stored as axial DICOM would store them, by swaps and flips alone."""
         wanted = self.axes[:, ::-1]
@@ -72,7 +81,7 @@ class Volume:
         )
 
     def describe(self) -> str:
-        ends = self.index_to_patient(np.array([[0, 0, 0], np.array(self.voxels.shape) - 1]))
+        ends = self.corners()
         spans = zip("xyz", ends.min(0), ends.max(0), strict=True)
         return (
             f"{' x '.join(map(str, self.voxels.shape[::-1]))} voxels of "
@@ -100,31 +109,3 @@ def widened(box: Box, margin: float | np.ndarray, shape: tuple[int, ...]) -> Box
 def refuse_huge(voxels: float, what: str) -> None:
     if voxels > MAX_VOXELS:
         raise InputError(f"{what} has {voxels:,.0f} voxels; the limit is {MAX_VOXELS:,}.")
-
-
-def read_itk(path: Path) -> sitk.Image:
-    """A NIfTI, NRRD or MHA file, or the pixels of one DICOM file."""
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    try:
-        reader.ReadImageInformation()
-        size = reader.GetSize()
-        refuse_huge(np.prod(size, dtype=float), path.name)
-        if len(size) > 3:
-            raise InputError(f"{path.name} holds several volumes {size}: save the one to use.")
-        if reader.HasMetaDataKey("nifti_type") and ".nii" in path.name.lower():
-            _require_whole_nifti(path, reader)
-        return reader.Execute()
-    except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise InputError(
-            f"{path.name} is damaged, or is not NIfTI, NRRD, MHA or DICOM ({cause})."
-        ) from None
-
-
-def _require_whole_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
-    """ITK reads a half-copied NIfTI file without a word, and makes up the missing voxels."""
-    start, bits = (float(reader.GetMetaData(key)) for key in ("vox_offset", "bitpix"))
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-        if stream.seek(0, 2) < start + np.prod(reader.GetSize(), dtype=float) * bits / 8:
-            raise EOFError("it ends before its last voxel")

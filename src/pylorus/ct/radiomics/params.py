@@ -1,7 +1,7 @@
 """What to measure and how, in the words of a PyRadiomics parameter file."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
 from pydantic import Field, PositiveFloat, model_validator
@@ -22,6 +22,10 @@ Interpolator = Literal[
     "sitkLanczosWindowedSinc",
     "sitkBlackmanWindowedSinc",
 ]
+# SimpleITK's numbers for them. Its 5 is for label images.
+_NUMBERED_INTERPOLATORS = dict(
+    zip((1, 2, 3, 4, 6, 7, 8, 9, 10), get_args(Interpolator), strict=True)
+)
 Step = Annotated[float, Field(ge=0)]
 Distance = Annotated[int, Field(ge=1, le=5)]
 
@@ -64,6 +68,20 @@ class Setting(Frozen):
     correctMask: bool = False
     geometryTolerance: float | None = None
     additionalInfo: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_pyradiomics_reads_them(cls, values: Any) -> Any:
+        """An empty setting keeps its default, but an empty interpolator turns resampling off."""
+        if not isinstance(values, dict):
+            return values
+        given = {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+        interpolator = values.get("interpolator", "")
+        if interpolator is None:
+            given.pop("resampledPixelSpacing", None)
+        elif isinstance(interpolator, int):
+            given["interpolator"] = _NUMBERED_INTERPOLATORS.get(interpolator, interpolator)
+        return given
 
 
 class Params(Frozen):

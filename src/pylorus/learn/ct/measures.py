@@ -14,6 +14,7 @@ from pylorus.core.result import Exclusion
 from pylorus.core.settings import Frozen
 from pylorus.ct.cube import cut_cube
 from pylorus.ct.lesion import Lesion, choices, read_lesions
+from pylorus.ct.plausibility import require_lesion_on_ct
 from pylorus.ct.radiomics.params import Params
 from pylorus.ct.volume import widened
 from pylorus.engine.jobs import run_jobs
@@ -96,4 +97,6 @@ def _take(
     columns = ["mask", "mask2"] if pd.notna(row.get("mask2")) else ["mask"]
     # Upright, so that a scan gives the same numbers however its file orders the axes.
     readings = [lesion.upright() for lesion in read_lesions(row, options, *columns)]
+    for column, reading in zip(columns, readings, strict=True):
+        require_lesion_on_ct(reading, row["ct"].name, row[column].name)
     return {key: measure.take(readings) for key, measure in wanted.items()}
