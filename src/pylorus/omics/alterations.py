@@ -19,9 +19,16 @@ class Alterations:
     tested: dict[str, set[str]]
     #: Normal samples, and metastases of patients whose primary is there.
     left_out: list[str]
+    #: By patient and gene, the words for variants that may or may not alter the protein.
+    unclear: dict[str, dict[str, list[str]]]
 
     @classmethod
-    def gather(cls, calls: Iterable[Call], samples: Iterable[str]) -> Self:
+    def gather(
+        cls,
+        calls: Iterable[Call],
+        samples: Iterable[str],
+        unclear: Iterable[tuple[str, str, str]] = (),
+    ) -> Self:
         """Pool each patient's tumour samples."""
         samples = list(dict.fromkeys(samples))
         patients = tumour_patients(samples)
@@ -32,7 +39,11 @@ class Alterations:
                 tested[patient].add(gene)
                 if change and change not in found[patient][gene]:
                     found[patient][gene].append(change)
-        return cls(found, tested, [sample for sample in samples if sample not in patients])
+        doubts: dict[str, dict[str, list[str]]] = {}
+        for sample, gene, words in unclear:
+            if patient := patients.get(sample):
+                doubts.setdefault(patient, {}).setdefault(gene, []).append(words)
+        return cls(found, tested, [name for name in samples if name not in patients], doubts)
 
     def genes(self) -> set[str]:
         """Those with a result for anyone."""

@@ -12,7 +12,9 @@ from pylorus.omics.matrix import read_matrix
 
 AMPLIFIED = "amplified"
 DELETED = "deleted"
-_CHANGES = {2: AMPLIFIED, 1: "", 0: "", -1: "", -2: DELETED}
+# cBioPortal shows -1.5, a deletion of part of the gene, as a deep deletion.
+_CHANGES = {2: AMPLIFIED, 1: "", 0: "", -1: "", -1.5: DELETED, -2: DELETED}
+_ENOUGH_CALLS = 20
 
 
 def read_copy_number(source: TableArg, genes: Collection[str]) -> Alterations:
@@ -22,6 +24,12 @@ def read_copy_number(source: TableArg, genes: Collection[str]) -> Alterations:
         raise PylorusError(
             f"{table_name(source)} holds {wrong[0]:g}, but GISTIC calls are -2, -1, 0, 1 or 2. "
             "Use all_thresholded.by_genes.txt, or cBioPortal's data_cna.txt."
+        )
+    known = values[~np.isnan(values)]
+    if len(known) >= _ENOUGH_CALLS and known.min() >= 0 and (known == 2).mean() > 0.5:
+        raise PylorusError(
+            f"Most values in {table_name(source)} are 2, so it seems to count copies. Give GISTIC "
+            "calls, in which 0 is normal and 2 is a high amplification."
         )
     calls = (
         (sample, gene, _CHANGES.get(value))

@@ -21,10 +21,12 @@ def read_gmt(path: Path) -> dict[str, set[str]]:
     except UnicodeError:
         raise PylorusError(f"{path.name} is not UTF-8 text. Give an unpacked .gmt file.") from None
     sets: dict[str, set[str]] = {}
-    for name, *rest in (line.split("\t") for line in lines):
+    for line in lines:
+        # Spreadsheets put quotes around cells.
+        name, *rest = (" ".join(cell.split()).strip('"') for cell in line.split("\t"))
         # Enrichr writes a weight after each gene.
         if genes := {gene_symbol(cell.partition(",")[0]) for cell in rest[1:]} - {""}:
-            sets.setdefault(name.strip(), set()).update(genes)
+            sets.setdefault(name, set()).update(genes)
     if not sets:
         raise PylorusError(
             f"{path.name} holds no gene sets. Each line of a GMT file has a name, a description "

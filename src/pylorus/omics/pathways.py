@@ -73,6 +73,7 @@ def label_patients(
             )
             if copies and not gaps:
                 gaps = _gaps(patient, profiled, copies, "no copy number")
+            gaps = _unclear(patient, pathway, mutations) or gaps
             verdicts.append((ALTERED, changes) if changes else (None if gaps else UNALTERED, gaps))
         labels[name] = [label for label, _ in verdicts]
         evidence[f"{name}_evidence"] = [text or None for _, text in verdicts]
@@ -89,6 +90,12 @@ def _changes(
         found = [*mutated.get(gene, []), *(c for c in copied.get(gene, []) if c == counts)]
         changes += [f"{gene} {change}" for change in found]
     return "; ".join(changes)
+
+
+def _unclear(patient: str, pathway: Pathway, mutations: Alterations) -> str:
+    unclear = mutations.unclear.get(patient, {})
+    variants = [f"{gene} '{words}'" for gene in pathway for words in unclear.get(gene, [])]
+    return f"effect unknown: {', '.join(dict.fromkeys(variants))}" if variants else ""
 
 
 def _gaps(patient: str, genes: set[str], assay: Alterations, words: str) -> str:

@@ -1,5 +1,6 @@
 """`labels`: pathway labels for each patient, from mutations and copy number."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +97,16 @@ def _uncovered(
     """What the labels could not take into account."""
     pairs = [pair for pathway in lists.values() for pair in pathway.items()]
     lines = []
+    unclear = Counter(
+        words for genes in mutated.unclear.values() for found in genes.values() for words in found
+    )
+    if unclear:
+        named = listing((f"'{words}' ({count:,})" for words, count in unclear.most_common()), 20)
+        lines.append(
+            f"Pylorus does not know whether these variants alter the protein: {named}. A label "
+            "that depends on one is left empty. To count them, give them a standard MAF class "
+            "such as Missense_Mutation or Silent."
+        )
     if absent := {gene for gene, _ in pairs} - mutated.genes():
         lines.append(f"No mutation data for {listing(sorted(absent), 20)}.")
     if copies is None:
