@@ -9,9 +9,10 @@ from PIL import Image
 from pytest import approx
 from scipy.spatial import KDTree
 
+from pylorus.core.cache import cache_folder
 from pylorus.core.errors import InputError
 from pylorus.slides.embedding_input import Input
-from pylorus.slides.nuclei.census import take_census
+from pylorus.slides.nuclei.census import open_survey, take_census
 from pylorus.slides.nuclei.detector import Detector, NucleusRules
 from pylorus.slides.nuclei.infiltration import Infiltration
 from pylorus.slides.nuclei.maps import OFFSET_UNIT_PX, Nuclei, decode
@@ -130,3 +131,19 @@ def test_published_til_map_fits_only_a_slide_of_its_shape(data):
     for wrong in (size[::-1], (1450, 1570)):
         with pytest.raises(InputError, match="145 x 157 pixels, which does not fit"):
             Infiltration.imported(path, wrong, 0.25)
+
+
+def test_nuclei_too_small_to_be_real_give_no_census(field):
+    detector = Detector(RULES.model_copy(update={"mpp": 0.2}), Painted(), "small")
+    for _ in ("counted", "not cached"):
+        with pytest.raises(InputError, match=r"average 3 square microns.*--mpp"):
+            take_census(detector, Input("field", "image", field[0], 0.2))
+
+
+def test_a_damaged_census_in_the_cache_is_counted_again(field):
+    detector, item = Detector(RULES, Painted(), "cached"), Input("field", "image", field[0], 0.5)
+    with open_survey(detector, item) as survey:
+        first, path = survey.census(), cache_folder("nuclei") / f"{survey.key}.npz"
+    content = path.read_bytes()
+    path.write_bytes(bytes(len(content) // 2) + content[len(content) // 2 :])
+    assert take_census(detector, item).counts.tolist() == first.counts.tolist()

@@ -86,3 +86,18 @@ def test_a_folder_with_no_model_is_refused(run, cli, tmp_path):
 
 def test_the_shipped_model_is_small():
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) < 15e6
+
+
+@pytest.mark.parametrize(("field", "mpp", "size"), [(9, 0.125, "small"), (4, 0.5, "large")])
+def test_real_fields_are_refused_at_half_or_twice_their_pixel_size(
+    data, tmp_path, field, mpp, size
+):
+    Image.open(data / f"consep/images/test_{field}.jpg").crop((0, 0, 800, 800)).save(
+        path := tmp_path / "field.png"
+    )
+    wrong = pylorus.nuclei(path, tmp_path / "wrong", mpp=mpp)
+    assert wrong.table.empty
+    assert f"too {size}" in wrong.excluded[0].reason
+    assert "--mpp" in wrong.excluded[0].reason
+    assert not (tmp_path / "wrong/field").exists()
+    assert len(pylorus.nuclei(path, tmp_path / "right", mpp=0.25).table) == 1

@@ -1,10 +1,12 @@
 """What is kept of a slide's nuclei: totals by class, and where the lymphocytes lie."""
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from math import ceil, nan
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -16,11 +18,14 @@ from pylorus.engine.memo import key_of
 from pylorus.slides.embedding_input import Input
 from pylorus.slides.nuclei.detector import Detector, NucleusRules
 from pylorus.slides.nuclei.maps import Nuclei
+from pylorus.slides.nuclei.scale import ScaleCheck
 from pylorus.slides.reader import Slide, open_slide
 from pylorus.slides.tissue import TISSUE_RULE
 
 FORMAT_VERSION = 1
+_SCALE_RULE = 1  # In the key, so that no count is reused that has not passed the check of scale.
 _FIELD_CELL_UM = 8
+_MISSING_OR_DAMAGED = (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error)
 _CHUNK = 5000  # nuclei handed on at once
 
 
@@ -64,14 +69,14 @@ class Survey:
     def __init__(self, detector: Detector, item: Input, slide: Slide) -> None:
         self.detector, self.item, self.slide = detector, item, slide
         source = item.fingerprint(), item.kind, slide.mpp
-        self.key = key_of(FORMAT_VERSION, TISSUE_RULE, detector.key, *source)
+        self.key = key_of(FORMAT_VERSION, TISSUE_RULE, _SCALE_RULE, detector.key, *source)
 
     def census(self) -> Census:
         """From the cache, if this model has met this slide before."""
-        if not self._path.exists():
-            return self.run()
-        with np.load(self._path) as stored:
+        # The archive has a checksum for each array, so a damaged one is counted again.
+        with suppress(*_MISSING_OR_DAMAGED), self._path.open("rb") as file, np.load(file) as stored:
             return Census(**{**stored, "cell_mm2": float(stored["cell_mm2"])})
+        return self.run()
 
     def run(self, export: Callable[[Iterable[Nuclei]], object] | None = None) -> Census:
         """Read the slide. `export` must take all the nuclei, which come a few tiles at a time."""
@@ -105,8 +110,11 @@ class Survey:
         is_lymphocyte = np.isin(rules.classes, rules.lymphocytes)
         to_cells = np.divide(mask.shape[::-1], slide.size)
         waiting: list[Nuclei] = []
+        scale = ScaleCheck(self.detector, slide)
         with progress(self.item.id, len(self.detector.plan(slide, mask)), "tiles") as advance:
-            for box, found in self.detector.detect(slide, mask):
+            for core in self.detector.detect(slide, mask):
+                scale.see(core)
+                box, found = core
                 left, top, right, bottom = np.rint(box.clip(0) * np.tile(to_cells, 2)).astype(int)
                 census.examined[top:bottom, left:right] = mask[top:bottom, left:right]
                 np.add.at(census.counts, found.classes, 1)
@@ -121,8 +129,9 @@ class Survey:
         if not census.counts.any():
             raise InputError(
                 f"No nuclei were found in {slide.path.name}, so it has no lymphocyte share: "
-                f"check that it is in focus, is H&E, and has pixels of {slide.mpp:.3g} um."
+                f"check that it is in focus, is H&E, and has pixels of {slide.mpp:.3g} um (see --mpp)."
             )
+        scale.require_plausible(int(census.counts.sum()), float(census.areas_um2.sum()))
         if waiting:
             yield Nuclei.joined(waiting)
 

@@ -13,7 +13,7 @@ from pylorus.core.settings import Frozen
 from pylorus.engine.runtime import Runner
 from pylorus.slides.nuclei.maps import PEAK_GAP_PX, Nuclei, decode
 from pylorus.slides.reader import Slide
-from pylorus.slides.stream import stream_tiles
+from pylorus.slides.stream import Tile, stream_tiles
 from pylorus.slides.tiling import TileGrid, covered_share
 
 # The core is a multiple of the network's stride, so that neighbours see their seam alike.
@@ -58,6 +58,16 @@ class Detector:
             found = found[_under(mask, slide.size, found.centres)]
             yield Core(box, found[seams.claim(tile.x, tile.y, box, found.centres)])
 
+    def look_again(self, slide: Slide, centre: np.ndarray, factor: float) -> Core:
+        """One tile around a point, read as if the slide's pixels were `factor` times larger."""
+        span = round(_TILE_PX * self.rules.mpp / (slide.mpp * factor))
+        corner = (centre - span / 2).astype(int).clip(0)
+        x, y = corner.tolist()
+        tile = Tile(0, x, y, slide.read(x, y, span, _TILE_PX))
+        ((_, maps),) = self.runner.map_tiles([tile])
+        found = decode(maps, self.rules.threshold, outlined=False).placed(corner, span / _TILE_PX)
+        return Core(np.r_[corner, corner + span], found)
+
     def plan(self, slide: Slide, mask: np.ndarray, shift: int = 0) -> TileGrid:
         require_resolution(slide, self.rules.mpp)
         scale = self.rules.mpp / slide.mpp
@@ -74,7 +84,7 @@ def require_resolution(slide: Slide, model_mpp: float) -> None:
     if slide.mpp > _COARSEST * model_mpp:
         raise InputError(
             f"{slide.path.name} has pixels of {slide.mpp:.3g} um, too coarse for a nucleus model "
-            f"made for {model_mpp:g}: check its mpp, or use a finer scan."
+            f"made for {model_mpp:g}: check its pixel size (--mpp), or use a finer scan."
         )
 
 
