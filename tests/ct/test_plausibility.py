@@ -19,7 +19,7 @@ VOXELS, MASK = phantom(8)
 STORED = Path(__file__).parents[1] / "stored"
 CONVERSIONS = {
     "8-bit": lambda hu: np.interp(hu, (-160, 240), (0, 255)).astype(np.uint8),
-    "8-bit|windowed": lambda hu: np.interp(hu, (-1000, 400), (0, 255)),
+    "8-bit picture": lambda hu: np.interp(hu, (-100, 400), (0, 255)),
     "0-1": lambda hu: (hu - hu.min()) / np.ptp(hu),
     "z-scores": lambda hu: (hu - hu.mean()) / hu.std(),
     "1024": lambda hu: hu + 1024,
@@ -38,7 +38,7 @@ def abdomen(data):
     return read_lesion(row, {"label": "5"})
 
 
-@pytest.mark.parametrize("cause", [name for name in CONVERSIONS if "|" not in name])
+@pytest.mark.parametrize("cause", CONVERSIONS)
 def test_other_units_are_named(cause):
     assert cause in why_not_hounsfield(holding(CONVERSIONS[cause](VOXELS.astype(float))))
 

@@ -74,8 +74,8 @@ def _why_unread(path: Path, cause: str) -> str:
     """ITK fails alike on a broken file and on a sound one that it does not support."""
     if "orthonormal" in cause:
         return (
-            f"The axes of {path.name} are not at right angles, as after a scan with a tilted "
-            "gantry: resample it upright, and its mask with it."
+            f"The axes of {path.name} are not at right angles, from a tilted gantry or from "
+            "rounding. Resample it upright, and its mask with it."
         )
     remedies = ["If it is incomplete, copy it again."]
     if path.suffix.lower() in HEADERS_ONLY:

@@ -56,7 +56,7 @@ def why_not_hounsfield(lesion: Lesion) -> str:
         )
     if share(-20, 20) > 0.99:
         return f"{found}, as after scaling to 0-1 or to z-scores. {_ORIGINAL} normalising."
-    if ct.voxels.dtype.itemsize == 1 or (low == 0 and 254 <= high <= 255):
+    if ct.voxels.dtype.itemsize == 1 or (low >= 0 and high <= 255 and (low < 1 or high > 254)):
         return f"{found}, as in an 8-bit picture. {_ORIGINAL} a window, in 16 bits."
     # Bone grows rarer with density, so a peak near 1000 is soft tissue.
     if middle > 150 and share(850, 1200) > max(0.05, 2 * share(300, 650)):

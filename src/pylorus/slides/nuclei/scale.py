@@ -36,7 +36,7 @@ class ScaleCheck:
             self._seen += 1
             self._sample.append(core)
             if len(self._sample) > _SAMPLED_TILES:
-                self._sample.pop(min(self._random.integers(self._seen), _SAMPLED_TILES))
+                self._sample.pop(min(int(self._random.integers(self._seen)), _SAMPLED_TILES))
 
     def require_plausible(self, count: int, area_um2: float) -> None:
         """Of all the slide's nuclei. A model that learnt from points gives no area to judge by."""
