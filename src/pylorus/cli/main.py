@@ -1,5 +1,6 @@
 """The `pylorus` command."""
 
+import io
 import pkgutil
 import signal
 import sys
@@ -31,6 +32,8 @@ for module in pkgutil.iter_modules(commands.__path__):
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # A scheduler's polite kill tidies up as Ctrl-C does.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A log's code page may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="pylorus")
     except (PylorusError, OSError) as error:

@@ -12,6 +12,10 @@ class InputError(PylorusError):
     """One input cannot be used. A batch records the reason and goes on."""
 
 
+class DeviceError(PylorusError):
+    """A GPU failed. No input is at fault, and another GPU may do the work."""
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Names for a message, cut short where there are many."""
     shown = [str(name) for name in names]

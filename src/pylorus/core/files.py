@@ -3,11 +3,13 @@
 import json
 import math
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pylorus.core.errors import PylorusError
 from pylorus.core.scratch import scratch
 
 if TYPE_CHECKING:
@@ -16,13 +18,25 @@ if TYPE_CHECKING:
 # What a spreadsheet would run as a formula. Plain signed numbers and lone signs are harmless.
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*(?:[eE][+-]?\d+)?$))")
 
+# A file's name may hold bytes that are not UTF-8. They are written as `\udce9`, which JSON reads too.
+_ESCAPE = "backslashreplace"
+_ESCAPED_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+# File systems allow 255, and other words are joined to these names.
+_NAME_BYTES = 100
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path, with the same extension, that replaces `path` on success."""
     with scratch(path.parent, path.suffix) as partial:
         yield partial
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError as error:
+            raise PylorusError(
+                f"{path} could not be replaced ({error.strerror}). If it is open in another "
+                "program, such as Excel, close it and run the command again."
+            ) from error
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -31,7 +45,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+    write_bytes(path, text.encode(errors=_ESCAPE))
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -57,7 +71,7 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
     safe.columns = [_as_text(name) for name in table.columns]
     text = safe.to_csv(index=False, lineterminator="\n")
     # Excel needs the byte-order mark for non-ASCII text; other readers are better off without it.
-    write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig", _ESCAPE))
 
 
 def _as_text(cell: Any) -> Any:
@@ -65,10 +79,20 @@ def _as_text(cell: Any) -> Any:
 
 
 def as_written(cell: str) -> str:
-    """Undo the quote that `write_csv` puts before text that looks like a formula."""
+    """Undo the quote that `write_csv` puts before a seeming formula, and its escaped bytes."""
+    cell = _ESCAPED_BYTE.sub(lambda found: chr(int(found[1], 16)), cell) if "\\" in cell else cell
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def legible(text: str) -> str:
+    """A file's name for libraries that take only Unicode. `as_written` gives it back."""
+    return text.encode(errors=_ESCAPE).decode()
 
 
 def safe_name(text: str) -> str:
     """A user's text as part of a file name that is legal on every system."""
-    return re.sub(r"[^\w.+-]+", "_", text).strip("._")[:100] or "_"
+    name = re.sub(r"[^\w.+-]+", "_", text).strip("._") or "_"
+    if len(encoded := name.encode()) <= _NAME_BYTES:
+        return name
+    # The ending keeps apart long names that start alike.
+    return f"{encoded[: _NAME_BYTES - 9].decode(errors='ignore')}-{zlib.crc32(encoded):08x}"

@@ -1,23 +1,26 @@
 """A folder of results that appears whole, and never destroys an earlier one."""
 
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.files import write_json
 from pylorus.core.progress import note
-from pylorus.core.scratch import discard, locked, scratch_folder, sweep
+from pylorus.core.scratch import discard, locked, scratch_path, sweep, writing_in
 from pylorus.core.stored import read_stored
 
 REPORT_FILES = ("report.html", "metrics.json", "figures", "predictions.csv", "excluded.csv")
 #: Marks an input's folder as done until the results appear.
 FINISHED = ".finished.json"
 _MANIFEST = ".pylorus.json"
+_LOCK = ".pylorus.lock"
 _EARLIER = "earlier"
+_UNPUBLISHED = "unpublished"
 
 
 @contextmanager
@@ -30,10 +33,11 @@ def results_folder(
     refused before any work. Our own earlier results move to `output/earlier/<number>`, unless
     they are among the `sources` that this command reads, when it is refused too.
     With a `resume` key, which must change whenever the results may, the hidden folder outlasts a
-    failure, for the next run with that key.
+    failure, for the next run with that key. Otherwise what was written before a failure is kept
+    in `output/unpublished/<number>`, as are results that cannot be moved into place.
     """
     names = list(names)
-    uses = Counter(name.casefold() for name in (*names, _EARLIER))
+    uses = Counter(name.casefold() for name in (*names, _EARLIER, _UNPUBLISHED))
     if clashes := [name for name, times in uses.items() if times > 1]:
         raise PylorusError(
             f"An input is called {listing(clashes)}, a name that the results need. Rename its file."
@@ -42,17 +46,34 @@ def results_folder(
         _refuse_displacing(output, sources)
         _refuse_strangers(output, names)
         sweep(output)
-    with _resumable(output, resume) if resume else scratch_folder(output) as staging:
+    with _resumable(output, resume) if resume else _temporary(output) as staging:
         yield staging
         for folder, _, _ in os.walk(staging):
             sweep(Path(folder))  # A worker may have died there.
             Path(folder, FINISHED).unlink(missing_ok=True)
-        written = sorted(entry.name for entry in staging.iterdir())
-        with locked(output / ".pylorus.lock"):
-            _set_aside(output, written)
-            write_json(output / _MANIFEST, {"entries": written})
-            for name in written:
-                (staging / name).rename(output / name)
+        with locked(output / _LOCK):
+            _publish(_out_of_hiding(staging, output), output)
+
+
+@contextmanager
+def _temporary(output: Path) -> Iterator[Path]:
+    staging = scratch_path(output)
+    try:
+        with writing_in(output):
+            staging.mkdir()
+            yield staging
+    except Exception:
+        if not any(path.is_file() for path in staging.rglob("*")):
+            discard(staging)
+            raise
+        kept = staging
+        with suppress(OSError):
+            kept = _out_of_hiding(staging, output)
+        note(f"What was finished before this failure is kept in {kept}.")
+        raise
+    except BaseException:  # Ctrl-C
+        discard(staging)
+        raise
 
 
 @contextmanager
@@ -94,12 +115,49 @@ def _refuse_strangers(output: Path, names: Iterable[str]) -> None:
         )
 
 
-def _set_aside(output: Path, written: list[str]) -> None:
-    names = _ours(output) | {name for name in written if (output / name).exists()}
-    if not names:
-        return
-    earlier = next(path for n in count(1) if not (path := output / _EARLIER / str(n)).exists())
-    earlier.mkdir(parents=True)
-    for name in names:
-        (output / name).rename(earlier / name)
-    note(f"The results that were in {output} are now in {earlier}.")
+def _out_of_hiding(staging: Path, output: Path) -> Path:
+    """Hidden folders are cleared by later runs, and this one is not."""
+    kept = _next_numbered(output / _UNPUBLISHED)
+    kept.parent.mkdir(exist_ok=True)
+    return Path(shutil.move(staging, kept))
+
+
+def _publish(finished: Path, output: Path) -> None:
+    """All of the results take the place of the earlier ones, or none does."""
+    written = sorted(entry.name for entry in finished.iterdir())
+    replaced = sorted(_ours(output) | {name for name in written if (output / name).exists()})
+    earlier = _next_numbered(output / _EARLIER)
+    moves = [(output / name, earlier / name) for name in replaced]
+    moves += [(finished / name, output / name) for name in written]
+    try:
+        with ExitStack() as undo:
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.rename(target)
+                undo.callback(_move_back, target, source)
+            write_json(output / _MANIFEST, {"entries": written})
+            undo.pop_all()
+    except (OSError, PylorusError) as error:
+        raise PylorusError(
+            f"The results are finished and are in {finished}, but could not be moved into {output} "
+            f"({error}). A file there may be open in another program, such as Excel. Use them "
+            "where they are, or close that file and run the command again."
+        ) from error
+    finally:
+        for folder in (finished, finished.parent, earlier, earlier.parent):
+            with suppress(OSError):  # unless it is empty
+                folder.rmdir()
+    if replaced:
+        note(f"The results that were in {output} are now in {earlier}.")
+
+
+def _move_back(moved: Path, home: Path) -> None:
+    with suppress(OSError):
+        if not home.exists():
+            moved.rename(home)
+    if moved.exists():
+        note(f"{moved} belongs in {home.parent}, but could not be moved back there.")
+
+
+def _next_numbered(folder: Path) -> Path:
+    return next(path for n in count(1) if not (path := folder / str(n)).exists())

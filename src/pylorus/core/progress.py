@@ -33,6 +33,7 @@ class Listener(Protocol):
 
 _listener: Listener | None = None
 _numbers = count()
+_said: set[str] = set()
 
 
 def report_to(listener: Listener) -> None:
@@ -41,7 +42,12 @@ def report_to(listener: Listener) -> None:
     _listener = listener
 
 
-def note(message: str) -> None:
+def note(message: str, once: bool = False) -> None:
+    """What is said `once` is not repeated by this process or by its workers."""
+    if message in _said:
+        return
+    if once:
+        _said.add(message)
     _listener.note(message) if _listener else console.print(message, soft_wrap=True)
 
 

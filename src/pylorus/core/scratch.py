@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import psutil
 
@@ -48,6 +47,10 @@ def scratch_path(folder: Path, suffix: str = "") -> Path:
     with writing_in(folder):
         folder.mkdir(parents=True, exist_ok=True)
     _sweep_once(folder)
+    return _partial_path(folder, suffix)
+
+
+def _partial_path(folder: Path, suffix: str = "") -> Path:
     return folder / f".partial-{_machine()}-{os.getpid()}-{secrets.token_hex(4)}{suffix}"
 
 
@@ -61,6 +64,7 @@ def locked(path: Path, while_waiting: str = "") -> Iterator[None]:
     """The system frees the lock if its holder is killed."""
     from filelock import FileLock, Timeout
 
+    _require_writable(path.parent, 0)
     lock = FileLock(path)
     with writing_in(path.parent):
         try:
@@ -94,15 +98,22 @@ def writing_in(folder: Path) -> Iterator[None]:
     except PylorusError:
         raise
     except Exception as error:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with TemporaryFile(dir=folder) as probe:
-                probe.write(os.urandom(_PROBE_BYTES))
-        except OSError as cause:
-            raise unwritable(folder, cause) from error
+        _require_writable(folder, _PROBE_BYTES)
         if isinstance(error, OSError) and is_storage_fault(error):
             raise unwritable(folder, error) from error
         raise
+
+
+def _require_writable(folder: Path, size: int) -> None:
+    """On Windows, `tempfile` and `filelock` take a refusal for a clash, and try again for ever."""
+    probe = _partial_path(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.write_bytes(os.urandom(size))
+    except OSError as error:
+        raise unwritable(folder, error) from error
+    finally:
+        discard(probe)
 
 
 def is_storage_fault(error: OSError) -> bool:

@@ -1,13 +1,12 @@
 """Small facts that are slow to work out, kept in the cache so that later runs start quickly."""
 
 import hashlib
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pylorus.core.cache import cache_folder
-from pylorus.core.files import plain, write_text
+from pylorus.core.checksums import read_checked_value, write_checked_value
 
 Fact = TypeVar("Fact")
 
@@ -17,15 +16,12 @@ def key_of(*parts: object) -> str:
 
 
 def recall(key: str) -> Any:
-    """The stored fact, or None."""
-    try:
-        return json.loads(_path(key).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
+    """The stored fact, or None if it is missing or damaged."""
+    return read_checked_value(_path(key))
 
 
 def remember(key: str, fact: object) -> None:
-    write_text(_path(key), json.dumps(plain(fact)))
+    write_checked_value(_path(key), fact)
 
 
 def remembered(key: str, work_out: Callable[[], Fact]) -> Fact:
