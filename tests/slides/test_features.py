@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 import torch
 
-from pylorus.core.errors import InputError
+from pylorus.core.errors import InputError, PylorusError
 from pylorus.core.recipe import Recipe, Tiling
-from pylorus.slides.features import Source, read_features
+from pylorus.slides.features import Origin, Source, matches_checksum, read_features, shared_origin
 from pylorus.slides.features_writer import feature_writer
 
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -74,6 +74,48 @@ def test_stamp_files_are_in_microns(tmp_path):
     found = read_features(path)
     assert found.values.dtype == np.float32 and (found.values == VALUES).all()
     assert (found.origin.encoder, found.span, found.unit) == ("virchow2", 256, "um")
+
+
+def test_stamp_2_0_names_the_tile_size_otherwise(tmp_path):
+    def read(size):
+        root = {"extractor": "ctranspath", "unit": "um", "tile_size": size}
+        return read_features(write(tmp_path / "a.h5", {"/": root}, feats=VALUES, coords=COORDS))
+
+    assert read(224.0).span == 224 and (read(224.0).coords == COORDS).all()
+    with pytest.raises(PylorusError, match=r"Most .* 256 um, but c .* 112 um"):
+        shared_origin({"a": read(256.0).origin, "b": read(256.0).origin, "c": read(112.0).origin})
+    of_an_earlier_model = Origin(tool="stamp", dimensions=4, encoder="ctranspath")
+    assert of_an_earlier_model.matches(read(256.0).origin)
+    assert not read(256.0).origin.matches(of_an_earlier_model)
+
+
+def test_stamp_1_counted_224_pixels_to_a_tile(tmp_path):
+    def read(coords):
+        root = {"/": {"extractor": "e"}}
+        return read_features(write(tmp_path / "a.h5", root, feats=VALUES, coords=coords))
+
+    sparse = [[0, 448], [896, 0], [2240, 448]]
+    assert read(sparse).coords.tolist() == [[0, 512], [1024, 0], [2560, 512]]
+    assert (read(sparse).span, read(sparse).unit) == (256, "um")
+    (tmp_path / "info.json").write_text('{"extractor": "e", "microns": 128, "patch_size": 224}')
+    assert read(sparse).coords.tolist() == [[0, 256], [512, 0], [1280, 256]]
+    assert read(COORDS).coords is None
+
+
+def test_damage_to_our_files_is_refused(tmp_path):
+    path, values = tmp_path / "a.h5", np.random.default_rng(0).random((300, 16), np.float32)
+    with feature_writer(path) as writer:
+        for index, vector in enumerate(values):
+            writer.add(index + 1, 7, vector)
+        writer.finish(RECIPE, SOURCE.model_copy(update={"path": "caf\udce9.svs"}))
+    sound, expected = path.read_bytes(), read_features(path)
+    assert expected.source.path == "caf\udce9.svs" and matches_checksum(path)
+    for part in (values[150].tobytes(), expected.coords[9].tobytes(), b'"span":512'):
+        at = sound.index(part) + len(part) - 1
+        path.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :])
+        with pytest.raises(InputError, match="have changed since it was written"):
+            read_features(path)
+        assert not matches_checksum(path)
 
 
 def test_clams_two_forms_agree(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -140,6 +141,47 @@ def test_a_replaced_slide_is_embedded_again_and_the_old_features_kept(
     assert "its input has changed" in capsys.readouterr().err
     slide.write_bytes(b"broken")
     assert pylorus.embed(slide, tmp_path / "out", **options).exit_status == 1 and not path.exists()
+
+
+def zero_some_features(path):
+    with h5py.File(path) as file:
+        at = file["features"].id.get_chunk_info(0).byte_offset
+    status = path.stat()
+    with path.open("r+b") as stream:
+        stream.seek(at)
+        stream.write(bytes(512))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def test_damaged_features_are_made_again(slide, options, tmp_path):
+    def through_the_cache():
+        return embed_rows(rows_of(slide), make_recipe(options), options)[0]["a"]
+
+    def in_a_folder():
+        return pylorus.embed(slide, tmp_path / "out", **options).files["S-12.3"]
+
+    for make in (through_the_cache, in_a_folder):
+        expected = read_features(path := make()).values
+        zero_some_features(path)
+        assert (read_features(make()).values == expected).all()
+
+
+@pytest.mark.parametrize("rule", ["", "an earlier one"])
+def test_features_of_the_first_release_are_made_again(slide, options, tmp_path, capsys, rule):
+    path = pylorus.embed(slide, tmp_path / "out", **options).files["S-12.3"]
+    expected = read_features(path).values
+    with h5py.File(path, "r+") as file:
+        recipe, source = (json.loads(file.attrs[name]) for name in ("recipe", "source"))
+        file.attrs["recipe"] = json.dumps(recipe | {"tissue_rule": rule or recipe["tissue_rule"]})
+        file.attrs["source"] = json.dumps(source | {"fingerprint": "0" * 24})
+        file["features"][:] = 1
+        del file.attrs["checksum"]
+    shutil.copy(path, path.with_name("other.h5"))
+    pylorus.embed(slide, tmp_path / "out", **options)
+    assert (read_features(path).values == expected).all()
+    assert (read_features(tmp_path / "out/superseded/S-12.3.h5.1").values == 1).all()
+    said = capsys.readouterr().err
+    assert "reads slides differently" in said and "Embed these again too: other." in said
 
 
 def test_a_namesake_and_another_tools_file_are_left_alone(slide, drawn, options, tmp_path):

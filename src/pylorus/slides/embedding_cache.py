@@ -5,9 +5,9 @@
 
 from pathlib import Path
 
-from pylorus.core.cache import cache_folder, fingerprint
+from pylorus.core.cache import cache_folder, while_unchanged
 from pylorus.engine.memo import key_of, recall, remember
-from pylorus.slides.features import own_header
+from pylorus.slides.features import matches_checksum, own_header
 
 
 def cache_path(key: str) -> Path:
@@ -15,20 +15,21 @@ def cache_path(key: str) -> Path:
 
 
 def find_features(key: str) -> Path | None:
+    """None too if they are damaged, so that they are made again."""
     if _holds(cache_path(key), key):
         return cache_path(key)
-    if noted := recall(key_of("features", key)):
-        path = Path(noted["path"])
-        if _holds(path, key) and fingerprint(path) == noted["fingerprint"]:
-            return path
-    return None
+    noted = recall(key_of("features", key))
+    return Path(noted) if noted and _holds(Path(noted), key) else None
 
 
 def note_features(key: str, path: Path) -> None:
-    noted = {"path": str(path.resolve()), "fingerprint": fingerprint(path)}
-    remember(key_of("features", key), noted)
+    remember(key_of("features", key), str(path.resolve()))
+
+
+def is_sound(path: Path) -> bool:
+    return while_unchanged(path, matches_checksum)
 
 
 def _holds(path: Path, key: str) -> bool:
     header = own_header(path)
-    return header is not None and header[1].key == key
+    return header is not None and header[1].key == key and is_sound(path)

@@ -48,8 +48,8 @@ class Embedder:
 
     @property
     def memory(self) -> int:
-        """Roughly, in bytes: the weights as stored, and again as compiled."""
-        return 2 * self.encoder.weights_file.stat().st_size
+        """Roughly, in bytes: the weights as stored, and again as compiled, with some to spare."""
+        return round(2.25 * self.encoder.weights_file.stat().st_size)
 
     def key(self, opened: OpenInput, recipe: Recipe) -> str:
         read_as = opened.item.kind, opened.mpp and float(opened.mpp)

@@ -12,9 +12,9 @@ from pylorus.core.errors import InputError, PylorusError
 from pylorus.core.progress import note
 from pylorus.core.recipe import Recipe
 from pylorus.core.scratch import scratch, sweep
-from pylorus.slides.embedding_cache import find_features, note_features
+from pylorus.slides.embedding_cache import find_features, is_sound, note_features
 from pylorus.slides.embedding_encode import Embedder
-from pylorus.slides.embedding_input import Input, OpenInput, open_input
+from pylorus.slides.embedding_input import READER_VERSION, Input, OpenInput, open_input
 from pylorus.slides.features import Source, own_header, read_header
 from pylorus.slides.features_writer import copy_features
 from pylorus.slides.images import write_image
@@ -27,6 +27,10 @@ _THUMBNAILS = "thumbnails"
 class Finished(NamedTuple):
     key: str
     encoded: bool  # as against found already made
+
+
+def is_outdated(source: Source) -> bool:
+    return not source.fingerprint.startswith(READER_VERSION)
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,8 @@ class FeatureFolder:
     def embed(self, embedder: Embedder, recipe: Recipe, item: Input) -> Finished:
         """Bring one input's file up to date."""
         path = self.file(item.id)
-        before = self._earlier(item.id)
-        if before and before.fingerprint != item.fingerprint():
-            # Before the input is opened, so that a broken replacement leaves nothing stale.
-            self._refuse_namesake(item, before)
-            self._set_aside(item.id, "its input has changed")
-            before = None
+        # Before the input is opened, so that a broken replacement leaves nothing stale.
+        before = self._usable(item, recipe)
         with open_input(item) as opened:
             key = embedder.key(opened, recipe)
             grid = None
@@ -88,18 +88,31 @@ class FeatureFolder:
                 self._draw(opened, recipe, grid)
         return Finished(key, encoded=grid is not None)
 
-    def _earlier(self, name: str) -> Source | None:
-        path = self.file(name)
+    def _usable(self, item: Input, recipe: Recipe) -> Source | None:
+        """What the input's file was made from, unless the file is stale and has been set aside."""
+        path = self.file(item.id)
         if not path.exists():
             return None
         try:
             header = read_header(path)
         except InputError:
-            self._set_aside(name, "it cannot be read")
+            self._set_aside(item.id, "it cannot be read")
             return None
         if header is None:
             raise InputError(f"{path} was made by another tool. Choose another folder with -o.")
-        return header[1]
+        made_with, source = header
+        is_same_input = source.fingerprint == item.fingerprint()
+        if not is_same_input:
+            self._refuse_namesake(item, source)
+        if is_outdated(source) or made_with.tissue_rule != recipe.tissue_rule:
+            self._set_aside(item.id, "this release of Pylorus reads slides differently")
+        elif not is_same_input:
+            self._set_aside(item.id, "its input has changed")
+        elif not is_sound(path):
+            self._set_aside(item.id, "it is damaged")
+        else:
+            return source
+        return None
 
     def _draw(self, opened: OpenInput, recipe: Recipe, grid: TileGrid | None) -> None:
         if opened.slide is None:

@@ -9,8 +9,8 @@ from pylorus.core.cache import stamps
 from pylorus.core.errors import PylorusError
 from pylorus.core.recipe import Recipe
 from pylorus.engine.memo import key_of, recall, remember
-from pylorus.slides.embedding_folder import FeatureFolder
-from pylorus.slides.embedding_input import Input
+from pylorus.slides.embedding_folder import FeatureFolder, is_outdated
+from pylorus.slides.embedding_input import READER_VERSION, Input
 from pylorus.slides.features import FORMAT_VERSION, own_header
 
 
@@ -20,7 +20,9 @@ class FeatureIndex:
     def __init__(self, folder: FeatureFolder, part: object, only: Collection[str] | None) -> None:
         """A shard looks `only` at its own files and one other, since all share a recipe."""
         self._folder, self._only = folder, only
-        self._key = key_of("index", FORMAT_VERSION, str(folder.path.resolve()), part)
+        self._key = key_of(
+            "index", FORMAT_VERSION, READER_VERSION, str(folder.path.resolve()), part
+        )
         self._entries: dict[str, dict[str, Any]] = recall(self._key) or {}
         self.refresh()
 
@@ -31,7 +33,7 @@ class FeatureIndex:
         self._entries = {name: entry for name in names if (entry := self._entry(name))}
 
     def refuse_other_recipes(self, recipe: Recipe) -> None:
-        wanted = recipe.identity()
+        wanted = _settings(recipe)
         for name, entry in self._entries.items():
             if entry["recipe"] != wanted and (header := own_header(self._folder.file(name))):
                 raise PylorusError(
@@ -51,6 +53,9 @@ class FeatureIndex:
             if self._entries.get(name, {}).get("key") == key:
                 self._entries[name]["finished"] = self._finished(name, requests[name])
         remember(self._key, self._entries)
+
+    def outdated(self) -> list[str]:
+        return [name for name, entry in self._entries.items() if entry["outdated"]]
 
     def quality(self) -> pd.DataFrame:
         rows = [
@@ -74,9 +79,15 @@ class FeatureIndex:
         recipe, source = header
         row = {"mpp": source.mpp, "scanner": source.scanner, **source.quality}
         row |= {"precision": source.precision, "source": source.path}
-        return {"stamp": stamp, "recipe": recipe.identity(), "key": source.key, "row": row}
+        entry = {"stamp": stamp, "recipe": _settings(recipe), "key": source.key, "row": row}
+        return entry | {"outdated": is_outdated(source)}
 
 
-def request_for(item: Input, precision: str) -> str:
-    """Changes with anything, the recipe apart, that could change an input's features."""
-    return key_of(item, item.stamps(), precision)
+def _settings(recipe: Recipe) -> str:
+    """The user's choices. Features found by another release's tissue rule are just made again."""
+    return recipe.model_copy(update={"tissue_rule": ""}).identity()
+
+
+def request_for(item: Input, recipe: Recipe, precision: str) -> str:
+    """Changes with anything, the user's settings apart, that could change an input's features."""
+    return key_of(item, item.stamps(), recipe.tissue_rule, precision)

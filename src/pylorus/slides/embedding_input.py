@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from pylorus.slides.stream import Tile, Transform, stream_tiles
 from pylorus.slides.tiling import TileGrid, plan_tiles
 from pylorus.slides.tissue import Tissue, find_tissue
 
+#: Starts every fingerprint. Raise it when some file is read as other pixels than before.
+READER_VERSION = "2:"
 MAX_UNSCALED_SIDE = 4096
 _ONE_TILE = 1.25  # an image up to this many tiles wide is itself a tile
 
@@ -39,7 +42,8 @@ class Input:
         paths = self._paths()
         if missing := [path for path in paths if not path.exists()]:
             raise InputError(f"{missing[0]} is missing: check the path.")
-        return "+".join(map(fingerprint, paths)) + (self.core[1] if self.core else "")
+        region = self.core[1] if self.core else ""
+        return READER_VERSION + "+".join(map(fingerprint, paths)) + region
 
     def stamps(self) -> list[Stamp]:
         """Far cheaper than the fingerprint, but changed by a move too."""
@@ -66,10 +70,13 @@ class OpenInput:
         self.item, self.slide = item, slide
         self.mpp = slide.mpp if slide else None
         self.size = slide.size if slide else (0, 0)
-        self.fingerprint = item.fingerprint()
         self.tissue: Tissue | None = None  # found by `plan`, unless the image is used whole
         self._image: np.ndarray | None = None
         self._transforms: dict[tuple[str, bool], Transform | None] = {}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.item.fingerprint()
 
     def stain_transform(self, stain: Stain, on_device: bool) -> Transform | None:
         """Fitted to the slide once."""

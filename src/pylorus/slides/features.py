@@ -1,7 +1,10 @@
 """Reading tile features: ours, TRIDENT's, CLAM's and STAMP's."""
 
+import errno
+import json
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mode
@@ -11,13 +14,17 @@ import h5py
 import numpy as np
 from pydantic import Field
 
+from pylorus.core.checksums import array_checksum, value_checksum
 from pylorus.core.errors import InputError, PylorusError, listing
+from pylorus.core.files import as_written
 from pylorus.core.recipe import Recipe
 from pylorus.core.settings import Frozen
 
 FORMAT_VERSION = 1
 MAX_VALUES = 2**31  # 8 GB: half a million tiles of 4,096 features
+CHECKSUM = "checksum"
 _UM_PER_PIXEL_AT_1X = 10
+_STAMP_1_UM, _STAMP_1_PX = 256, 224
 
 
 class Origin(Frozen):
@@ -34,6 +41,8 @@ class Origin(Frozen):
         if self.recipe and other.recipe:
             same_scale = self.tile_um == other.tile_um
             return same_scale and self.recipe.identity() == other.recipe.identity()
+        if self.tool == "stamp" and self.tile_um is None:  # A stored model may lack the size.
+            return self == other.model_copy(update={"tile_um": None, "tile_px": None})
         return self == other
 
     def __str__(self) -> str:
@@ -42,7 +51,8 @@ class Origin(Frozen):
             return f"{self.dimensions} features from {self.recipe}{scale}"
         encoder = self.encoder or "an unrecorded encoder"
         tool = "" if self.tool == "unknown" else f" in {self.tool.upper()}"
-        tiles = f"; tiles of {self.tile_um:g} um at {self.tile_px} px" if self.tile_um else ""
+        pixels = f" at {self.tile_px} px" if self.tile_px else ""
+        tiles = f"; tiles of {self.tile_um:g} um{pixels}" if self.tile_um else ""
         return f"{self.dimensions} features from {encoder}{tool}{tiles}"
 
 
@@ -50,7 +60,8 @@ def shared_origin(origins: Mapping[str, Origin]) -> Origin:
     """That of all these inputs. The odd ones out are named."""
     commonest = mode(map(str, origins.values()))
     usual = next(origin for origin in origins.values() if str(origin) == commonest)
-    if odd := [name for name, origin in origins.items() if not usual.matches(origin)]:
+    odd = [name for name, own in origins.items() if not (usual.matches(own) and own.matches(usual))]
+    if odd:
         raise PylorusError(
             f"The features are not all of one kind. Most have {usual}, but {odd[0]} has "
             f"{origins[odd[0]]}. Make these again, or remove them: {listing(odd)}."
@@ -99,11 +110,15 @@ def read_features(path: Path) -> Features:
         coords = _coords(file, count, path)
         if "pylorus_format" in file.attrs:
             recipe, source = _ours(file)
+            if CHECKSUM in file.attrs and file.attrs[CHECKSUM] != content_checksum(file, values):
+                raise InputError(
+                    f"{path} is damaged: its numbers have changed since it was written. Copy it "
+                    "again, or delete it and embed its slide again."
+                )
             origin = _our_origin(recipe, source, dimensions)
             return Features(values, origin, coords, source.span, "px", source)
         if "feats" in file:
-            origin = _stamp_origin(file.attrs, dimensions)
-            return Features(values, origin, coords, origin.tile_um, "um")
+            return _stamp_features(path, file.attrs, values, coords)
         tiling = file["coords"].attrs if "coords" in file else {}
         origin = _trident_origin(dataset.attrs, tiling, dimensions)
         return Features(values, origin, coords, _value(tiling, "patch_size_level0"))
@@ -121,6 +136,23 @@ def own_header(path: Path) -> tuple[Recipe, Source] | None:
         return read_header(path)
     except InputError:
         return None
+
+
+def content_checksum(file: h5py.File, values: np.ndarray | None = None) -> str:
+    """Of one of our files, less the names of its slide and encoder, which a move may change."""
+    arrays = file["features"] if values is None else values, file["coords"]
+    recipe = json.loads(file.attrs["recipe"]) | {"encoder": ""}
+    source = json.loads(file.attrs["source"]) | {"path": ""}
+    return value_checksum([*map(array_checksum, arrays), recipe, source])
+
+
+def matches_checksum(path: Path) -> bool:
+    """False also for a file that has none, or that cannot be read."""
+    try:
+        with _opened(path) as file:
+            return bool(file.attrs[CHECKSUM] == content_checksum(file))
+    except InputError:
+        return False
 
 
 def _our_origin(recipe: Recipe, source: Source, dimensions: int) -> Origin:
@@ -153,7 +185,9 @@ def _opened(path: Path) -> Iterator[h5py.File]:
             yield file
     except FileNotFoundError:
         raise InputError(f"There is no file {path}.") from None
-    except (OSError, KeyError, ValueError, TypeError) as error:
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise InputError(f"{path} could not be read: {os.strerror(error.errno)}.") from error
         raise InputError(
             f"{path.name} is damaged, incomplete or not an HDF5 feature file. Copy it again."
         ) from error
@@ -169,18 +203,37 @@ def _lies_elsewhere(file: h5py.File, name: str) -> bool:
 
 
 def _ours(file: h5py.File) -> tuple[Recipe, Source]:
-    recipe, source = file.attrs["recipe"], file.attrs["source"]
-    return Recipe.model_validate_json(recipe), Source.model_validate_json(source)
+    source = Source.model_validate_json(file.attrs["source"])
+    source = source.model_copy(update={"path": as_written(source.path)})
+    return Recipe.model_validate_json(file.attrs["recipe"]), source
 
 
-def _stamp_origin(root: Mapping[str, Any], dimensions: int) -> Origin:
-    return Origin(
-        tool="stamp",
-        dimensions=dimensions,
-        encoder=_value(root, "extractor"),
-        tile_um=_value(root, "tile_size_um"),
-        tile_px=_value(root, "tile_size_px"),
+def _stamp_features(
+    path: Path, root: Mapping[str, Any], values: np.ndarray, coords: np.ndarray | None
+) -> Features:
+    """STAMP 2 gives positions in microns. STAMP 1 gave pixels of the slide as it had resized it."""
+    extractor, size = _value(root, "extractor"), _value(root, "tile_size")
+    um, pixels = _value(root, "tile_size_um"), _value(root, "tile_size_px")
+    if um or _value(root, "unit") == "um":
+        um = um or size
+    elif coords is not None and (size == _STAMP_1_PX or not (coords % _STAMP_1_PX).any()):
+        um, pixels = _stamp_1_tile_um(path, extractor), _STAMP_1_PX
+        coords = coords / pixels * um
+    else:
+        coords = None  # Their unit is unknown, so a map would mark the wrong places.
+    origin = Origin(
+        tool="stamp", dimensions=values.shape[1], encoder=extractor, tile_um=um, tile_px=pixels
     )
+    return Features(values, origin, coords, origin.tile_um, "um")
+
+
+def _stamp_1_tile_um(path: Path, extractor: str | None) -> float:
+    """It noted its settings beside the features. STAMP 2 assumes the default, as we do without them."""
+    with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+        settings = json.loads(path.with_name("info.json").read_bytes())
+        if settings["extractor"] == extractor:
+            return float(settings["microns"])
+    return _STAMP_1_UM
 
 
 def _trident_origin(own: Mapping[str, Any], tiling: Mapping[str, Any], dimensions: int) -> Origin:

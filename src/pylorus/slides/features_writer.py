@@ -12,9 +12,15 @@ import h5py
 import numpy as np
 
 from pylorus.core.errors import InputError
-from pylorus.core.files import atomic
+from pylorus.core.files import atomic, legible
 from pylorus.core.recipe import Recipe
-from pylorus.slides.features import FORMAT_VERSION, Source, magnification
+from pylorus.slides.features import (
+    CHECKSUM,
+    FORMAT_VERSION,
+    Source,
+    content_checksum,
+    magnification,
+)
 
 _BLOCK_ROWS = 256
 _CHUNK_ROWS = 16
@@ -41,6 +47,7 @@ class FeatureWriter:
         self._flush()
         self._file["coords"] = np.array(self._coords, dtype=np.int64)
         _label(self._file, recipe, source)
+        self._file.attrs[CHECKSUM] = content_checksum(self._file)
 
     def _flush(self) -> None:
         block, self._pending = np.stack(self._pending), []
@@ -109,6 +116,7 @@ def _hdf5(path: Path, mode: str) -> Iterator[h5py.File]:
 
 
 def _label(file: h5py.File, recipe: Recipe, source: Source) -> None:
+    source = source.model_copy(update={"path": legible(source.path)})
     file.attrs["pylorus_format"] = FORMAT_VERSION
     file.attrs["recipe"] = recipe.model_dump_json()
     file.attrs["source"] = source.model_dump_json()

@@ -11,9 +11,10 @@ import pandas as pd
 
 from pylorus.cohort.inputs import read_inputs
 from pylorus.cohort.shards import Shard
-from pylorus.core.errors import PylorusError
+from pylorus.core.errors import PylorusError, listing
 from pylorus.core.files import write_csv
 from pylorus.core.options import PathArg, SlideOptions, TableArg, refuse_unknown
+from pylorus.core.progress import note
 from pylorus.core.recipe import Recipe
 from pylorus.core.result import Result, write_excluded
 from pylorus.engine.jobs import clustered, run_jobs
@@ -50,12 +51,19 @@ def embed(
     with folder.claimed(recipe):
         index = FeatureIndex(folder, part, items if part.parts > 1 else None)
         index.refuse_other_recipes(recipe)
-        requests = {name: request_for(item, embedder.precision) for name, item in items.items()}
+        requests = {
+            name: request_for(item, recipe, embedder.precision) for name, item in items.items()
+        }
         left = {k: item for k, item in items.items() if not index.is_finished(k, requests[k])}
         work = partial(folder.embed, embedder, recipe)
         done, failures = run_jobs(work, left, "Embedding", network=True, memory=embedder.memory)
         if left:
             index.note_finished({name: each.key for name, each in done.items()}, requests)
+    if part.parts == 1 and (outdated := index.outdated()):
+        note(
+            f"{folder.path} also holds features from an earlier release of Pylorus, which misread "
+            f"some kinds of slide. Embed these again too: {listing(outdated)}."
+        )
     names = [name for name in items if name in done or name not in left]
     excluded = (*cohort.excluded, *failures)
     # Every file in the folder is listed, so embedding a few more loses no rows.
