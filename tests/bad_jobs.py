@@ -20,6 +20,11 @@ def behave(how):
         return 1 / 0
     if how == "full":
         raise OSError(errno.ENOSPC, "No space left on device", "/data/out")
+    if how == "unmounted":
+        try:
+            raise OSError(errno.ESTALE, "Stale file handle")
+        except OSError:
+            raise InputError("It is damaged.") from None
     if how == "huge":
         return bytearray(1 << 60)
     if how == "crash":
@@ -59,3 +64,15 @@ def started(item):
 def allotment(item):
     time.sleep(0.2)
     return os.environ["OMP_NUM_THREADS"], os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def on_gpu(broken):
+    """As CUDA does: after one fault, the process fails every later call."""
+    gpu = os.environ.get("CUDA_VISIBLE_DEVICES")
+    is_fault = not broken.exists() if isinstance(broken, Path) else gpu in broken
+    if is_fault or "POISONED" in os.environ:
+        os.environ["POISONED"] = "1"
+        if isinstance(broken, Path):
+            broken.touch()
+        raise RuntimeError("CUDA error: unspecified launch failure\nand five lines of advice")
+    return gpu

@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import pandas as pd
@@ -17,7 +18,9 @@ from feature_cohort import feature_cohort
 
 import pylorus
 from pylorus.core.errors import PylorusError
+from pylorus.engine.jobs import cluster as dask_jobs
 from pylorus.engine.jobs import clustered, run_jobs
+from pylorus.engine.jobs.parcel import Parcel
 from pylorus.engine.jobs.slurm import SlurmSettings
 
 LOOPBACK = "127.0.0.1"
@@ -82,6 +85,24 @@ def test_a_local_cluster_isolates_crashes_and_stays_on_loopback():
     results, (failure,), addresses = workflow("fine", "crash", during=ports, cluster="local")
     assert results["fine"] != os.getpid() and "crashed twice" in failure.reason
     assert addresses == {LOOPBACK}
+
+
+@pytest.mark.parametrize(
+    ("nanny", "gigabytes", "expected"),
+    [(None, 64, (4, 1)), (None, 16, (2, 1)), ("tcp://a:9", 64, (4, 8)), ("tcp://a:9", 16, (1, 8))],
+)
+def test_a_dask_worker_takes_its_share_of_its_machine(monkeypatch, nanny, gigabytes, expected):
+    worker = SimpleNamespace(address="tcp://a:1", nanny=nanny, state=SimpleNamespace(nthreads=4))
+    threads = {"tcp://a:1": 4, "tcp://a:2": 4, "tcp://b:1": 4}
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr("pylorus.engine.cores._container_limit", lambda *files: [])
+    monkeypatch.setattr("pylorus.engine.jobs.local.allotted_memory", lambda: gigabytes << 30)
+    monkeypatch.setattr(dask_jobs, "get_worker", lambda: worker)
+    monkeypatch.setattr(dask_jobs, "get_client", lambda: SimpleNamespace(nthreads=lambda: threads))
+    assert dask_jobs._allotment(Parcel(b"", "cpu", None, memory=8 << 30)) == expected
 
 
 def test_the_slurm_script_is_what_dask_jobqueue_writes_for_these_settings():

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from timm.layers import SwiGLUPacked
 from tiny_encoders import save_timm, save_tiny_encoder
 
+import pylorus
 from pylorus.core.errors import PylorusError
 from pylorus.engine.encoders import REGISTRY, encoder_for, load_encoder
 from pylorus.engine.runtime import IMAGENET_MEAN, IMAGENET_STD, Runner
@@ -108,6 +109,55 @@ def test_transformers_foundation_encoders_follow_their_makers_recipes(name, tmp_
     assert "runs in torch" not in capsys.readouterr().err
 
 
+def save_dinov2(folder, kind="Dinov2Model", **stated):
+    transformers = pytest.importorskip("transformers")
+    design = getattr(transformers, kind)
+    design(
+        design.config_class(hidden_size=24, num_hidden_layers=1, num_attention_heads=2)
+    ).save_pretrained(folder)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | stated))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("kind", "stated", "evidence"),
+    [
+        ("Dinov2Model", {"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),
+        ("Dinov2WithRegistersModel", {"model_type": "dinov2"}, "register_tokens"),
+        (
+            "Dinov2Model",
+            {"num_hidden_layers": 0, "out_features": None, "out_indices": None},
+            "layer",
+        ),
+    ],
+)
+def test_a_network_that_transformers_would_change_is_refused(tmp_path, kind, stated, evidence):
+    with pytest.raises(PylorusError, match=evidence):
+        load_encoder(save_dinov2(tmp_path, kind, **stated)).build()
+
+
+def test_a_classifiers_head_may_go_unused(tmp_path):
+    assert encode(load_encoder(save_dinov2(tmp_path, "Dinov2ForImageClassification"))).size == 24
+
+
+def test_midnight_is_known_by_part_of_its_folders_name_and_is_never_guessed(tmp_path):
+    folder = save_dinov2(tmp_path / "weights")
+    as_dinov2 = make_recipe({"encoder": folder})
+    for name in ("midnight-12k", "kaiko-ai_Midnight12k"):
+        found = load_encoder(folder := folder.rename(tmp_path / name))
+        assert (found.name, found.mean, found.entry.pooling) == (
+            "midnight",
+            (0.5,) * 3,
+            "class+mean",
+        )
+    assert encoder_for(as_dinov2, folder).mean == IMAGENET_MEAN
+    assert load_encoder(save_tiny_encoder(tmp_path / "uni-project")).name == "uni-project"
+    giant = save_dinov2(tmp_path / "giant", hidden_size=1536)
+    with pytest.raises(PylorusError, match="If it is Midnight"):
+        load_encoder(giant)
+
+
 def test_conch_needs_its_makers_package_and_is_used_before_projection(tmp_path, monkeypatch):
     class Conch(torch.nn.Module):
         def encode_image(self, tiles, proj_contrast=True, normalize=True):
@@ -173,6 +223,13 @@ def test_a_downloaded_folder_is_the_same_encoder_and_is_not_overwritten(hub, tmp
     assert make_recipe({"encoder": tmp_path / "staged"}) == make_recipe({"encoder": "uni"})
     refused = cli("download", save_tiny_encoder(tmp_path / "b", 1), "-o", tmp_path / "staged")
     assert refused.status == 2 and "already holds another model.safetensors" in refused.text
+
+
+def test_a_downloaded_folder_that_was_copied_badly_is_refused(hub, tmp_path):
+    weights = pylorus.download("uni", tmp_path / "staged").output / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-99] + bytes(99 * [1]))
+    with pytest.raises(PylorusError, match="has changed since it was downloaded"):
+        load_encoder(weights.parent)
 
 
 def test_a_recipe_finds_moved_weights_and_refuses_changed_ones(tmp_path):

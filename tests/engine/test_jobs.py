@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from bad_jobs import Sized, allotment, behave, started
+from bad_jobs import Sized, allotment, behave, on_gpu, started
 
 from pylorus.core.errors import PylorusError
 from pylorus.engine import cores
@@ -33,7 +33,12 @@ def test_each_failure_has_a_reason_and_the_rest_go_on(here):
 
 
 @pytest.mark.parametrize(
-    ("way", "message"), [("fatal", "Nothing can go on"), ("full", "/data/out: the disk .* is full")]
+    ("way", "message"),
+    [
+        ("fatal", "Nothing can go on"),
+        ("unmounted", "A network drive"),
+        ("full", "/data/out: the disk .* is full"),
+    ],
 )
 def test_an_error_about_no_one_input_stops_the_batch(way, message):
     with pytest.raises(PylorusError, match=message):
@@ -76,6 +81,29 @@ def test_workers_share_out_the_cores_and_gpus(monkeypatch):
     monkeypatch.setattr(workers, "gpus_to_share", lambda device: ["4", "7"])
     given, _ = run_jobs(allotment, dict.fromkeys("abcd"), "Work", network=True)
     assert set(given.values()) == {("4", "4"), ("4", "7")}
+
+
+def test_a_failing_gpu_costs_no_input(monkeypatch, tmp_path, capsys):
+    def run_on(gpus, broken):
+        monkeypatch.setattr(workers, "gpus_to_share", lambda device: gpus)
+        given, failures = run_jobs(on_gpu, dict.fromkeys("abcdef", broken), "Work", network=True)
+        assert len(given) == 6 and not failures
+        return set(given.values())
+
+    assert run_on(["4"], tmp_path / "failed-once") == {"4"}
+    monkeypatch.setenv("PYLORUS_WORKERS", "2")
+    assert run_on(["4", "7"], ["4"]) == {"7"}
+    assert capsys.readouterr().err.count("GPU 4 failed twice") == 1
+    with pytest.raises(PylorusError, match=r"launch failure\)\. No input is at fault"):
+        run_on(["4", "7"], ["4", "7"])
+
+
+@pytest.mark.parametrize(("gpu_gigabytes", "expected"), [(11, 2), (40, 4)])
+def test_a_small_gpu_gets_one_worker(monkeypatch, gpu_gigabytes, expected):
+    monkeypatch.setattr(local, "allotted_memory", lambda: 256 << 30)
+    monkeypatch.setattr(local, "gpu_count", lambda device: 2)
+    monkeypatch.setattr(local, "gpu_memory", lambda device: gpu_gigabytes << 30)
+    assert local.workers_that_fit("auto", 8 << 30) == expected
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,9 @@ def test_a_cached_network_is_not_built_again_unless_its_file_is_damaged(cache):
     assert (first_output() == first).all() and len(built) == 1
     next(cache.rglob("*.xml")).write_text("<net")
     assert (first_output() == first).all() and len(built) == 2
+    weights = next(cache.rglob("*.bin"))
+    weights.write_bytes(bytes(200) + weights.read_bytes()[200:])
+    assert (first_output() == first).all() and len(built) == 3
 
 
 def test_what_openvino_cannot_convert_runs_in_torch(capsys):

@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch import nn
 
+from pylorus.core.cache import cache_folder
 from pylorus.core.errors import PylorusError
 from pylorus.learn import loop
 from pylorus.learn.loop import fit_network, seeded
@@ -76,6 +77,10 @@ def test_a_resumed_training_equals_an_unbroken_one(monkeypatch, optimiser):
     for data_key, epochs in [("first", 2), ("first", 0), ("other data", 4)]:
         torch.testing.assert_close(train(data_key), unbroken, rtol=0, atol=0)
         assert len(epochs_begun) == epochs
+    for path in cache_folder("training").glob("*.safetensors"):
+        path.write_bytes(path.read_bytes()[:-64] + bytes(64 * [1]))
+    torch.testing.assert_close(train("first"), unbroken, rtol=0, atol=0)
+    assert len(epochs_begun) == 4
 
 
 def test_frozen_parts_keep_their_weights_and_statistics():

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
@@ -9,9 +10,9 @@ import psutil
 _CONTAINER = Path("/sys/fs/cgroup")
 
 
-def allotted_cores() -> int:
+def allotted_cores(variables: Sequence[str] = ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")) -> int:
     """The machine's cores, less those that a scheduler, a container or the user withholds."""
-    limits = [os.cpu_count() or 1, *_numbers("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")]
+    limits = [os.cpu_count() or 1, *_numbers(*variables)]
     if hasattr(psutil.Process, "cpu_affinity"):  # macOS has none
         limits.append(len(psutil.Process().cpu_affinity()))
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from time import monotonic
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pylorus.core.checksums import is_intact
 from pylorus.core.errors import PylorusError
 from pylorus.core.progress import note, progress
-from pylorus.engine.devices import choose_device
+from pylorus.engine.devices import choose_device, explaining_gpu_faults, true_float32
 from pylorus.learn.loop_batches import prefetched
 from pylorus.learn.loop_checkpoint import History, State, checkpoint_path, weights_of
 from pylorus.learn.loop_schedule import Schedule
@@ -33,6 +34,7 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+@explaining_gpu_faults()
 def fit_network(
     network: nn.Module,
     batches: Callable[[np.random.Generator], Iterable[Batch]],
@@ -67,12 +69,12 @@ def fit_network(
     path = None if data_key is None else checkpoint_path(network, *keys)
 
     network.to(place)
-    if has_images:
+    if has_images and place.type != "mps":
         network.to(memory_format=torch.channels_last)
     losses = loss if isinstance(loss, Mapping) else {"": loss}
     optimisers = [_optimiser(network.get_submodule(name), schedule, place) for name in losses]
     state = State(network, optimisers)
-    if path is not None and path.exists():
+    if path is not None and is_intact(path):
         state.load(path)
         note(f"{label}: resuming after epoch {len(state.history.training)}.")
     history = state.history
@@ -110,7 +112,12 @@ def fit_network(
 
     saved = monotonic()
     left = range(len(history.training), schedule.epochs)
-    with seeded(seed), progress(label, len(left) * steps, "batches") as advance:
+    with (
+        seeded(seed),
+        true_float32(precision == "float32"),
+        _contiguous_images(network) if place.type == "mps" else nullcontext(),
+        progress(label, len(left) * steps, "batches") as advance,
+    ):
         for epoch in left:
             if epoch - history.best_epoch >= (schedule.patience or math.inf):
                 break
@@ -143,6 +150,20 @@ def _hardware(device: str, precision: str) -> tuple[torch.device, bool]:
         "cuda": lambda: torch.cuda.is_bf16_supported(including_emulation=False),
     }.get(place.type, bool)()
     return place, native and precision == "auto"
+
+
+@contextmanager
+def _contiguous_images(network: nn.Module) -> Iterator[None]:
+    """On Apple's GPUs the backward pass fails for images whose channels lie last, as tiles' do."""
+
+    def reorder(part: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(each.contiguous() for each in inputs)
+
+    with ExitStack() as hooks:
+        for part in network.modules():
+            if isinstance(part, nn.Conv2d):
+                hooks.enter_context(part.register_forward_pre_hook(reorder))
+        yield
 
 
 def _optimiser(part: nn.Module, schedule: Schedule, place: torch.device) -> torch.optim.Optimizer:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from pylorus.core.cache import cache_folder
-from pylorus.core.files import atomic
+from pylorus.core.checksums import atomic_with_checksum
 
 
 @dataclass
@@ -57,7 +57,7 @@ class State:
         for player, optimiser in enumerate(self.optimisers):
             for number, moments in optimiser.state_dict()["state"].items():
                 tensors |= {f"{player}/{number}/{k}": _stored(v) for k, v in moments.items()}
-        with atomic(path) as partial:
+        with atomic_with_checksum(path) as partial:
             save_file(tensors, partial, {"history": json.dumps(vars(self.history))})
 
     def load(self, path: Path) -> None:

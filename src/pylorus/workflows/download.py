@@ -27,7 +27,7 @@ def download(encoder: str, output: PathArg = "pylorus-download") -> Result:
             raise PylorusError(
                 f"{folder} already holds another {name}. Choose a new folder with -o."
             )
-    write_json(folder / NAME_FILE, {"name": found.name})
+    write_json(folder / NAME_FILE, {"name": found.name, "checksum": found.checksum})
     for name in names:  # weights last, so that a folder which has them is whole
         if not (folder / name).exists():
             with atomic(folder / name) as partial:

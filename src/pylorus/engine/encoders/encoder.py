@@ -1,6 +1,5 @@
 """Finding an encoder and describing it. Torch is imported only if the network must be built."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -8,19 +7,35 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pylorus.core.cache import fingerprint
-from pylorus.core.errors import PylorusError, unknown
+from pylorus.core.cache import while_unchanged
+from pylorus.core.checksums import file_checksum
+from pylorus.core.errors import PylorusError, listing, unknown
+from pylorus.core.progress import note
 from pylorus.core.recipe import Recipe
-from pylorus.engine.encoders.hub import CONFIGS, WEIGHTS, hub_folder, on_disk, weights_in
-from pylorus.engine.encoders.registry import DEFAULT_ENCODER, REGISTRY, Entry, short_name
+from pylorus.engine.encoders.hub import (
+    CONFIGS,
+    WEIGHTS,
+    hub_folder,
+    on_disk,
+    published_checksum,
+    weights_in,
+)
+from pylorus.engine.encoders.registry import (
+    DEFAULT_ENCODER,
+    REGISTRY,
+    Entry,
+    short_name,
+    short_name_within,
+)
 from pylorus.engine.memo import key_of, recall, remember, remembered
 from pylorus.engine.runtime.network import IMAGENET_MEAN, IMAGENET_STD, Network
 
 if TYPE_CHECKING:
     import torch
 
-NAME_FILE = "pylorus-encoder.json"  # says which encoder a downloaded folder holds
+NAME_FILE = "pylorus-encoder.json"  # says which encoder a downloaded folder holds, and its checksum
 _HUB_ID = re.compile(r"\w([\w.-]*\w)?/\w([\w.-]*\w)?", re.ASCII)
+_MIDNIGHT_DESIGN = "dinov2", 1536  # which is that of DINOv2-giant
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class Encoder:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     tile_px: int
+    checksum: str  # of the file of weights alone
 
     @property
     def config(self) -> dict[str, Any]:
@@ -41,6 +57,10 @@ class Encoder:
         """The module from normalised NCHW tiles to N x D features."""
         from pylorus.engine.encoders.modules import build_encoder
 
+        if while_unchanged(self.weights_file, file_checksum, afresh=True) != self.checksum:
+            raise PylorusError(
+                f"{self.weights_file} is damaged, or has just been replaced. Run the command again."
+            )
         return build_encoder(self, tile_px or self.tile_px)
 
     def network(self, tile_px: int | None = None) -> Network:
@@ -49,7 +69,15 @@ class Encoder:
 
 
 def load_encoder(name: str | Path | None = None) -> Encoder:
-    """By local folder, short name, hub id or timm name."""
+    """By local folder, short name, hub id or timm name. Refused unless it runs as its maker's does."""
+    encoder = _find(name)
+    if "architecture" not in encoder.config and encoder.entry.pooling != "conch":
+        _require_known_scaling(encoder)
+        _require_standard_network(encoder)
+    return encoder
+
+
+def _find(name: str | Path | None) -> Encoder:
     name = str(name or DEFAULT_ENCODER).removeprefix("hf-hub:").removeprefix("hf_hub:")
     folder = Path(name).expanduser()
     # A folder of results may well be called "resnet50"; only one with weights is meant.
@@ -70,20 +98,27 @@ def encoder_for(recipe: Recipe, given: str | Path | None = None) -> Encoder:
         raise PylorusError(
             f"The encoder '{recipe.encoder}' came from a local folder. Pass it with --encoder."
         )
-    encoder = load_encoder(given) if given else _named_by_recipe(recipe.encoder)
-    if (encoder.weights, encoder.entry.pooling) != (recipe.weights, recipe.pooling):
-        raise PylorusError(
-            f"This recipe needs the encoder '{recipe.encoder}' with weights {recipe.weights}, but "
-            f"'{encoder.name}' in {encoder.weights_file.parent} has weights {encoder.weights}. "
-            "Pass the original folder with --encoder, or train again."
-        )
+    encoder = _find(given) if given else _named_by_recipe(recipe.encoder)
+    if not _fits(encoder, recipe):  # A folder's name decides how it is used, and may have changed.
+        as_then = _describe(recipe.encoder, encoder.weights_file.parent)
+        if not _fits(as_then, recipe):
+            raise PylorusError(
+                f"This recipe needs the encoder '{recipe.encoder}' with weights {recipe.weights}, but "
+                f"'{encoder.name}' in {encoder.weights_file.parent} has weights {encoder.weights}. "
+                "Pass the original folder with --encoder, or train again."
+            )
+        return as_then
     return encoder
+
+
+def _fits(encoder: Encoder, recipe: Recipe) -> bool:
+    return (encoder.weights, encoder.entry.pooling) == (recipe.weights, recipe.pooling)
 
 
 def stored_encoder(folder: Path) -> Encoder:
     """The fine-tuned network in a model's folder: timm's, as safetensors, and never a download."""
     if (folder / WEIGHTS[0]).is_file():
-        encoder = _describe_local(folder.resolve())
+        encoder = _describe(str(_read_json(folder / NAME_FILE).get("name")), folder.resolve())
         if "architecture" in encoder.config and encoder.entry.pooling != "conch":
             return encoder
     raise PylorusError(f"The network in {folder} is missing or damaged. Copy the model again.")
@@ -125,8 +160,15 @@ def _describe_local(folder: Path) -> Encoder:
     # In the hub's own cache, files lie in models--<owner>--<name>/snapshots/<commit>.
     snapshot = folder.parent.name == "snapshots"
     called = folder.parents[1].name.rpartition("--")[2] if snapshot else folder.name
-    name = str(_read_json(folder / NAME_FILE).get("name", called))
-    encoder = _describe(short_name(name) or name, folder)
+    label, config = _read_json(folder / NAME_FILE), _read_json(folder / CONFIGS[0])
+    name = str(label.get("name", called))
+    encoder = _describe(short_name(name) or short_name_within(name, config) or name, folder)
+    expected = label.get("checksum") or published_checksum(encoder.weights_file)
+    if expected and expected != encoder.checksum:
+        raise PylorusError(
+            f"{encoder.weights_file} is damaged: it has changed since it was downloaded. Copy it "
+            "again, or download it to a new folder with `pylorus download`."
+        )
     remember(key_of("folder", encoder.weights), str(folder))
     return encoder
 
@@ -145,16 +187,43 @@ def _describe(name: str, folder: Path) -> Encoder:
     native = fixed[-1] if fixed else config.get("image_size", 224)
     # DINOv2's 518 px costs six times as much, and adds no detail to a tile of this width.
     tile_px = entry.tile_px or (native if native <= 512 else 224)
-    content = remembered(
-        key_of("sha256", fingerprint(weights_file)), partial(_sha256, weights_file)
-    )
+    content = while_unchanged(weights_file, file_checksum)
     digest = key_of(content, json.dumps([config, mean, std], sort_keys=True))[:16]
-    return Encoder(name, entry, weights_file, digest, tuple(mean), tuple(std), tile_px)
+    return Encoder(name, entry, weights_file, digest, tuple(mean), tuple(std), tile_px, content)
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def _require_standard_network(encoder: Encoder) -> None:
+    """transformers would load what it can of another design into its own, and say nothing."""
+
+    def unused() -> list[str]:
+        from pylorus.engine.encoders.modules import unused_weights
+
+        return unused_weights(encoder)
+
+    if "AutoModel" in str(encoder.config.get("auto_map")):
+        evidence = "its config.json has 'auto_map'"
+    elif names := remembered(key_of("unused", encoder.weights), unused):
+        evidence = f"transformers has no place for its weights {listing(names, 3)}"
+    else:
+        return
+    raise PylorusError(
+        f"The encoder '{encoder.name}' needs its maker's own code ({evidence}), which Pylorus never "
+        "runs. Choose another encoder, or make the features with its maker's tools or TRIDENT and "
+        "give those in a 'features' column."
+    )
+
+
+def _require_known_scaling(encoder: Encoder) -> None:
+    folder, config = encoder.weights_file.parent, encoder.config
+    if encoder.name in REGISTRY or "image_mean" in _read_json(folder / CONFIGS[1]):
+        return
+    unsaid = f"The encoder in {folder} has no {CONFIGS[1]} to say how colours are scaled"
+    if (config["model_type"], config.get("hidden_size")) == _MIDNIGHT_DESIGN:
+        raise PylorusError(
+            f"{unsaid}, and encoders of its design differ in that. If it is Midnight, put "
+            "'midnight' in the folder's name. Otherwise add that file from its repository."
+        )
+    note(f"{unsaid}, so ImageNet's means and deviations are used.", once=True)
 
 
 def _read_json(path: Path) -> dict[str, Any]:

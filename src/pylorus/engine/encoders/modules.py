@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ _REACHES_OUT = re.compile(
     r"|_?quantization_config|.*_implementation.*|use_kernels|kernel_config"
 )
 _BUILT_IN = ("eager", "sdpa")
+_NOT_FOR_FEATURES = re.compile(r"^pooler\.|(mask_token|position_ids|position_index)$")
 
 
 class Pooled(torch.nn.Module):
@@ -43,15 +45,32 @@ def build_encoder(encoder: "Encoder", tile_px: int) -> torch.nn.Module:
     load = _timm if "architecture" in encoder.config else _transformers
     if encoder.entry.pooling == "conch":
         load = _conch
+    with _loading(encoder, tile_px):
+        module = Pooled(*load(encoder, seen_px), tile_px, seen_px).eval()
+        with torch.no_grad():
+            module(torch.zeros(1, 3, tile_px, tile_px))
+    return module
+
+
+def unused_weights(encoder: "Encoder") -> list[str]:
+    """Those of a transformers model, its heads apart, for which the library has no place."""
+    with _loading(encoder, encoder.tile_px):
+        model, report = _from_pretrained(encoder)
+    parts = {name for name, _ in model.named_children()}
+    names = (key.removeprefix(f"{model.base_model_prefix}.") for key in report["unexpected_keys"])
+    inside = (name for name in names if name.partition(".")[0] in {*parts, name})
+    return sorted(name for name in inside if not _NOT_FOR_FEATURES.search(name))
+
+
+@contextmanager
+def _loading(encoder: "Encoder", tile_px: int) -> Iterator[None]:
     if risky := next(_reaching_out(encoder.config), None):
         raise PylorusError(
             f"The config.json in {encoder.weights_file.parent} sets '{risky}', by which it could "
             "fetch or run something from elsewhere. Remove that setting."
         )
     try:
-        module = Pooled(*load(encoder, seen_px), tile_px, seen_px).eval()
-        with torch.no_grad():
-            module(torch.zeros(1, 3, tile_px, tile_px))
+        yield
     except PylorusError:
         raise
     except Exception as error:
@@ -61,7 +80,6 @@ def build_encoder(encoder: "Encoder", tile_px: int) -> torch.nn.Module:
             f"tiles of {tile_px} px ({cause}). Check --tile-px, or fetch the files again with "
             "`pylorus download`."
         ) from error
-    return module
 
 
 def _reaching_out(config: dict[str, Any]) -> Iterator[str]:
@@ -86,9 +104,19 @@ def _timm(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
         arguments["img_size"] = size_px  # timm resamples the position embedding to fit
     if not timm.is_model(config["architecture"]):
         raise ValueError(f"timm has no architecture '{config['architecture']}'")
+    weights = _tensors(encoder.weights_file)
+
+    class Source(timm.models.PretrainedCfg):
+        """timm would copy weights given as a setting, and keep the copy: gigabytes for UNI2-h."""
+
+        def to_dict(self, *how: Any, **more: Any) -> dict[str, Any]:
+            return super().to_dict(*how, **more) | {"state_dict": weights}
+
     # With the head as it was saved, timm insists that every weight is present.
-    source = {"state_dict": _tensors(encoder.weights_file), "num_classes": classes}
-    model = timm.create_model(config["architecture"], True, source, **arguments)
+    model = timm.create_model(
+        config["architecture"], True, Source(num_classes=classes), **arguments
+    )
+    weights.clear()
     if classes:
         model.reset_classifier(0)
 
@@ -100,15 +128,19 @@ def _timm(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
     return model, pool
 
 
-def _transformers(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
+def _from_pretrained(encoder: "Encoder") -> tuple[Any, dict[str, Any]]:
     transformers = _optional("transformers", encoder, "pip install 'pylorus[transformers]'")
-    model, report = transformers.AutoModel.from_pretrained(
+    return transformers.AutoModel.from_pretrained(
         encoder.weights_file.parent,
         local_files_only=True,
         trust_remote_code=False,
         weights_only=True,
         output_loading_info=True,
     )
+
+
+def _transformers(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
+    model, report = _from_pretrained(encoder)
     if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
         raise ValueError(f"its weights lack {min(missing)}")
 

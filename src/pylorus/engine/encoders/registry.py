@@ -1,5 +1,6 @@
 """Encoders by short name. An entry says only what the model's own configuration does not."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -19,6 +20,8 @@ class Entry:
     std: tuple[float, ...] | None = None
     timm_arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
     swiglu: bool = False
+    #: As its config.json names it. With this, a folder is recognised by part of its name.
+    architecture: str | None = None
 
 
 REGISTRY = {
@@ -28,7 +31,7 @@ REGISTRY = {
     "dinov2-small": Entry("timm/vit_small_patch14_dinov2.lvd142m"),
     "uni": Entry(
         "MahmoodLab/UNI", "gated, non-commercial", "class", 112, 224,
-        timm_arguments={"init_values": 1e-5},
+        timm_arguments={"init_values": 1e-5}, architecture="vit_large_patch16_224",
     ),
     "uni2-h": Entry(
         "MahmoodLab/UNI2-h", "gated, non-commercial", "class", 112, 224, swiglu=True,
@@ -36,6 +39,7 @@ REGISTRY = {
             "depth": 24, "num_heads": 24, "embed_dim": 1536, "init_values": 1e-5,
             "mlp_ratio": 5.33334, "no_embed_class": True, "reg_tokens": 8,
         },
+        architecture="vit_giant_patch14_224",
     ),
     "conch": Entry(
         "MahmoodLab/CONCH", "gated, non-commercial", "conch", 224, 448,
@@ -43,18 +47,24 @@ REGISTRY = {
     ),
     "virchow2": Entry(
         "paige-ai/Virchow2", "gated, non-commercial", "class+mean", 112, 224, swiglu=True,
-        timm_arguments={"reg_tokens": 4},
+        timm_arguments={"reg_tokens": 4}, architecture="vit_huge_patch14_224",
     ),
     "h-optimus-0": Entry(
         "bioptimus/H-optimus-0", "Apache-2.0", "class", 112, 224,
         mean=(0.707223, 0.578729, 0.703617), std=(0.211883, 0.230117, 0.177517),
         timm_arguments={"img_size": 224, "init_values": 1e-5},
+        architecture="vit_giant_patch14_reg4_dinov2",
     ),
-    "gigapath": Entry("prov-gigapath/prov-gigapath", "gated", "class", 128, 256, crop=224 / 256),
-    "phikon-v2": Entry("owkin/phikon-v2", "non-commercial", "class", 112, 224),
+    "gigapath": Entry(
+        "prov-gigapath/prov-gigapath", "gated", "class", 128, 256, crop=224 / 256,
+        architecture="vit_giant_patch14_dinov2",
+    ),
+    "phikon-v2": Entry(
+        "owkin/phikon-v2", "non-commercial", "class", 112, 224, architecture="dinov2",
+    ),
     "midnight": Entry(
         "kaiko-ai/midnight", "MIT; pretrained on TCGA", "class+mean", 112, 224,
-        mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5),
+        mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5), architecture="dinov2",
     ),
 }  # fmt: skip
 
@@ -64,5 +74,16 @@ def short_name(name: str) -> str | None:
     for short, entry in REGISTRY.items():
         hub_id = entry.hub_id.lower()
         if name.lower() in (short, hub_id, hub_id.split("/")[1]):
+            return short
+    return None
+
+
+def short_name_within(name: str, config: Mapping[str, Any]) -> str | None:
+    """The entry that a name such as `midnight-12k` mentions, if the architecture is that entry's."""
+    architecture = config.get("architecture", config.get("model_type"))
+    for short, entry in REGISTRY.items():
+        words = short.replace("-", "[-_. ]?")
+        is_mentioned = re.search(rf"(?<![a-z]){words}(?![a-z])", name.lower())
+        if is_mentioned and entry.architecture and entry.architecture == architecture:
             return short
     return None

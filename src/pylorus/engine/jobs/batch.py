@@ -12,7 +12,7 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.progress import progress
 from pylorus.core.result import Exclusion
 from pylorus.engine.jobs import local, workers
-from pylorus.engine.jobs.parcel import Failure, Parcel, outcome_of
+from pylorus.engine.jobs.parcel import WORKER_MEMORY, Failure, Parcel, outcome_of
 from pylorus.engine.jobs.placement import placement
 
 Item = TypeVar("Item")
@@ -49,8 +49,8 @@ def run_jobs(
         else:
             patience = _whole_number("PYLORUS_PATIENCE", _PATIENCE_S)
             device = placement().device if network else "cpu"
-            parcel = Parcel(cloudpickle.dumps(work), device, patience)
-            outcomes = _spread(parcel, items, memory, advance)
+            parcel = Parcel(cloudpickle.dumps(work), device, patience, WORKER_MEMORY + memory)
+            outcomes = _spread(parcel, items, advance)
     results = {name: outcomes[name] for name in items if not isinstance(outcomes[name], Failure)}
     return results, [
         Exclusion(name, outcomes[name].reason) for name in items if name not in results
@@ -68,14 +68,13 @@ def run_folds(
             advance(1)
         return results
     parcel = Parcel(cloudpickle.dumps(work), placement().device, patience=None)
-    outcomes = _spread(parcel, items, 0, advance, all_or_none=True)
+    outcomes = _spread(parcel, items, advance, all_or_none=True)
     return [outcomes[name] for name in items]
 
 
 def _spread(
     parcel: Parcel,
     items: Mapping[str, Any],
-    memory: int,
     advance: Callable[[float], None],
     all_or_none: bool = False,
 ) -> dict[str, Any]:
@@ -88,8 +87,7 @@ def _spread(
     elif places == 0:
         finished = local.run_here(parcel, tasks)
     else:
-        needed = local.WORKER_MEMORY + memory
-        places = places or local.count_workers(list(sizes.values()), parcel.device, needed)
+        places = places or local.count_workers(list(sizes.values()), parcel.device, parcel.memory)
         finished = local.run_in_workers(parcel, tasks, min(places, len(items)))
     outcomes = {}
     try:

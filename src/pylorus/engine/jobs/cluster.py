@@ -2,25 +2,31 @@
 
 import hashlib
 import logging
+import math
+import os
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster, as_completed, get_worker
+from distributed import Client, KilledWorker, LocalCluster, as_completed, get_client, get_worker
+from distributed.comm import get_address_host
 
 from pylorus.core.cache import cache_folder
 from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.scratch import scratch_folder
-from pylorus.engine.jobs.local import Outcomes, Tasks, count_workers
+from pylorus.engine.cores import allotted_cores
+from pylorus.engine.jobs.local import Outcomes, Tasks, count_workers, workers_that_fit
 from pylorus.engine.jobs.parcel import Failure, Parcel
 from pylorus.engine.jobs.slurm import NO_DASHBOARD, SlurmSettings, start_slurm
 from pylorus.engine.jobs.workers import run_isolated
 
 _MANY = [1] * 10_000
+_measuring = Lock()
 
 
 class Cluster:
@@ -88,7 +94,23 @@ def _shared(parcel: Parcel) -> Iterator[tuple[str, str]]:
 
 
 def _task(path: str, digest: str, item: bytes) -> bytes:
-    return run_isolated(_parcel(Path(path), digest), get_worker().state.nthreads, item)
+    parcel = _parcel(Path(path), digest)
+    with _measuring:
+        places, cores = _allotment(parcel)
+    return run_isolated(parcel, places, item, cores)
+
+
+@lru_cache(maxsize=1)
+def _allotment(parcel: Parcel) -> tuple[int, int]:
+    """How many inputs this Dask worker has room for at once, and on how many cores."""
+    worker = get_worker()
+    threads, cores, share = worker.state.nthreads, allotted_cores(), 1.0
+    # Dask's nanny sets this in each worker that it starts, and may start several on one machine.
+    if worker.nanny and os.environ.get("OMP_NUM_THREADS") == "1":
+        everyone, host = get_client().nthreads().items(), get_address_host(worker.address)
+        share = threads / sum(n for address, n in everyone if get_address_host(address) == host)
+        cores = math.ceil(share * allotted_cores(["SLURM_CPUS_PER_TASK"]))
+    return max(1, min(threads, workers_that_fit(parcel.device, parcel.memory, share))), cores
 
 
 @lru_cache(maxsize=1)

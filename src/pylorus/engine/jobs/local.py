@@ -7,22 +7,31 @@ from contextvars import copy_context
 from itertools import islice
 
 from pylorus.engine.cores import allotted_cores, allotted_memory
-from pylorus.engine.devices import gpu_count
-from pylorus.engine.jobs.parcel import Parcel, attempt
+from pylorus.engine.devices import gpu_count, gpu_memory
+from pylorus.engine.jobs.parcel import WORKER_MEMORY, Parcel, attempt
 from pylorus.engine.jobs.workers import run_isolated
 
 Tasks = Iterable[tuple[str, bytes]]
 Outcomes = Generator[tuple[str, bytes], None, None]
 
-WORKER_MEMORY = 2 << 30
 _WORKERS_PER_GPU = 2  # One finds tissue while the other keeps the GPU busy.
+_BATCH_MEMORY = 1 << 30
 
 
 def count_workers(sizes: Sequence[int], device: str, memory: int = WORKER_MEMORY) -> int:
     """As many as fit and can be kept evenly busy. The fewer there are, the more cores each has."""
-    cores, gpus = allotted_cores(), gpu_count(device)
-    even = max(sum(sizes) // (2 * max(1, *sizes)), min(gpus, len(sizes)))
-    return max(1, min(even, cores, gpus * _WORKERS_PER_GPU or cores, allotted_memory() // memory))
+    even = max(sum(sizes) // (2 * max(1, *sizes)), min(gpu_count(device), len(sizes)))
+    return max(1, min(even, allotted_cores(), workers_that_fit(device, memory)))
+
+
+def workers_that_fit(device: str, memory: int, share: float = 1) -> int:
+    """In this `share` of the machine's memory and of its GPUs'. May be 0."""
+    fitting = allotted_memory() // memory
+    if gpus := gpu_count(device):
+        room = gpu_memory(device)
+        is_small = room is not None and room < _WORKERS_PER_GPU * (memory + _BATCH_MEMORY)
+        fitting = min(fitting, gpus * (1 if is_small else _WORKERS_PER_GPU))
+    return int(fitting * share)
 
 
 def run_in_workers(parcel: Parcel, tasks: Tasks, places: int) -> Outcomes:

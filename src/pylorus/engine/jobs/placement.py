@@ -7,6 +7,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
 
 from pylorus.core.errors import PylorusError
+from pylorus.engine.devices import explaining_gpu_faults
 
 if TYPE_CHECKING:
     from pylorus.engine.jobs.cluster import Cluster
@@ -34,7 +35,7 @@ def clustered(workflow: Callable[Arguments, Returned]) -> Callable[Arguments, Re
             raise PylorusError(
                 "--slurm gives settings for --cluster slurm. Add that, or drop them."
             )
-        with ExitStack() as stack:
+        with explaining_gpu_faults(), ExitStack() as stack:
             device = str(options.get("device", "auto"))
             cluster = _cluster(where, slurm, device, stack) if where else placement().cluster
             stack.callback(_placement.reset, _placement.set(Placement(device, cluster)))

@@ -11,17 +11,17 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import cycle
 from pathlib import Path
 from subprocess import PIPE, Popen, TimeoutExpired
-from threading import Lock
+from threading import Condition
 from time import monotonic
 
 from pylorus.core.errors import PylorusError
 from pylorus.core.progress import Bar, mirrored_bars, note
 from pylorus.engine.cores import allotted_cores
 from pylorus.engine.devices import gpus_to_share
-from pylorus.engine.jobs.parcel import Failure, Parcel
+from pylorus.engine.jobs.parcel import Failure, Parcel, is_gpu_failure
 
 # Ctrl-C is for the parent, which then ends its workers.
 _START = (
@@ -91,22 +91,48 @@ class _Worker:
                 pipe.close()
 
 
-_lock = Lock()
+_lock = Condition()
 _workers: dict[int, _Worker] = {}  # by place; kept between batches, so that imports are paid once
 _busy: dict[int, str] = {}  # each place's parcel
 _stopped: set[str] = set()
+_failed_gpus: dict[str, set[str]] = {}  # by parcel
 
 
-def run_isolated(parcel: Parcel, places: int, item: bytes) -> bytes:
-    """As `attempt`, in a worker with its share of a machine on which `places` jobs run at once."""
-    with _free_place(parcel) as place:
-        variables = _variables(parcel, place, places)
-        for _ in range(_ATTEMPTS):
-            worker = _ready_worker(place, parcel, variables)
-            if (outcome := worker.run(parcel, item)) is not None:
+def run_isolated(parcel: Parcel, places: int, item: bytes, cores: int | None = None) -> bytes:
+    """As `attempt`, in one of the `places` workers that share the `cores` and the GPUs."""
+    gpus, cores = gpus_to_share(parcel.device), cores or allotted_cores()
+    variables = dict.fromkeys(_THREADS, str(-(-cores // places)))
+    variables |= {"PYLORUS_CACHE": str(parcel.cache), "PYLORUS_WORKERS": "0"}
+    while True:
+        with _free_place(parcel, places, gpus) as (place, gpu):
+            own = {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
+            outcome = _run_at(place, parcel, variables | own, item)
+            if not is_gpu_failure(outcome) or not _leave_out(gpu, gpus, parcel):
                 return outcome
-            reason = worker.cause_of_death(parcel.patience)
-        return pickle.dumps(Failure(reason))
+
+
+def _run_at(place: int, parcel: Parcel, variables: dict[str, str], item: bytes) -> bytes:
+    for _ in range(_ATTEMPTS):
+        worker = _ready_worker(place, parcel, variables)
+        if (outcome := worker.run(parcel, item)) is None:
+            outcome = pickle.dumps(Failure(worker.cause_of_death(parcel.patience)))
+        elif is_gpu_failure(outcome):
+            worker.end()  # After one fault, CUDA fails every later call of the same process.
+        else:
+            break
+    return outcome
+
+
+def _leave_out(gpu: str, gpus: list[str], parcel: Parcel) -> bool:
+    """Use this GPU no more in this batch. False if it is the last."""
+    with _lock:
+        failed = _failed_gpus.setdefault(parcel.token, set())
+        if not set(gpus) - failed - {gpu}:
+            return False
+        if gpu not in failed:
+            note(f"GPU {gpu} failed twice, so its inputs go to the other GPUs.")
+        failed.add(gpu)
+        return True
 
 
 def stop(parcel: Parcel) -> None:
@@ -125,23 +151,24 @@ def close_workers() -> None:
 
 
 @contextmanager
-def _free_place(parcel: Parcel) -> Iterator[int]:
+def _free_place(parcel: Parcel, places: int, gpus: list[str]) -> Iterator[tuple[int, str]]:
+    """Each place keeps to one GPU, so that none is given more workers than fit on it."""
+    gpu_at = dict(zip(range(max(places, len(gpus))), cycle(gpus or [""])))
+
+    def free() -> list[int]:
+        failed = _failed_gpus.get(parcel.token, ())
+        return [place for place, gpu in gpu_at.items() if place not in _busy and gpu not in failed]
+
     with _lock:
-        place = next(number for number in count() if number not in _busy)
+        _lock.wait_for(lambda: len(_busy) < places and free())
+        place = free()[0]
         _busy[place] = parcel.token
     try:
-        yield place
+        yield place, gpu_at[place]
     finally:
         with _lock:
             del _busy[place]
-
-
-def _variables(parcel: Parcel, place: int, places: int) -> dict[str, str]:
-    variables = dict.fromkeys(_THREADS, str(-(-allotted_cores() // places)))
-    variables |= {"PYLORUS_CACHE": str(parcel.cache), "PYLORUS_WORKERS": "0"}
-    if gpus := gpus_to_share(parcel.device):
-        variables["CUDA_VISIBLE_DEVICES"] = gpus[place % len(gpus)]
-    return variables
+            _lock.notify_all()
 
 
 def _ready_worker(place: int, parcel: Parcel, variables: dict[str, str]) -> _Worker:

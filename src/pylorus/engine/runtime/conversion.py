@@ -1,13 +1,14 @@
 """From a torch module to an OpenVINO graph, converted once and then read from the cache."""
 
+import gc
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from pylorus.core.cache import cache_folder
+from pylorus.core.checksums import atomic_with_checksum, is_intact
 from pylorus.core.scratch import locked, scratch_folder
 from pylorus.engine.memo import key_of
 from pylorus.engine.runtime.network import Network, Shape
@@ -63,25 +64,18 @@ def _cached(network: Network, shape: Shape, exact_layers: int, make: Callable[[]
     ov = import_openvino()
     key = key_of(_GRAPH_VERSION, network.identity, shape, exact_layers, ov.__version__)
     path = cache_folder("networks") / f"{key}.xml"
-    if graph := _stored(path):
-        return graph
+    files = path, path.with_suffix(".bin")
+    if all(map(is_intact, files)):
+        return ov.Core().read_model(path)
     # Workers start together, and converting takes gigabytes: one does it while the rest wait.
     with locked(path.with_suffix(".lock")), scratch_folder(path.parent) as partial:
-        if graph := _stored(path):
-            return graph
-        written = partial / path.name
-        ov.save_model(make(), written, compress_to_fp16=False)
-        for suffix in (".bin", ".xml"):  # the graph comes last, as the sign that both are whole
-            written.with_suffix(suffix).replace(path.with_suffix(suffix))
+        if not all(map(is_intact, files)):
+            ov.save_model(make(), partial / path.name, compress_to_fp16=False)
+            gc.collect()  # The torch module is held in cycles, and compiling needs its room.
+            for file in files:
+                with atomic_with_checksum(file) as whole:
+                    (partial / file.name).replace(whole)
     return ov.Core().read_model(path)
-
-
-def _stored(path: Path) -> Any:
-    """None if it is missing or damaged."""
-    if path.exists() and path.with_suffix(".bin").exists():
-        with suppress(RuntimeError):
-            return import_openvino().Core().read_model(path)
-    return None
 
 
 def _convert(network: Network, shape: Shape) -> Any:
@@ -94,10 +88,12 @@ def _convert(network: Network, shape: Shape) -> Any:
     from pylorus.engine.runtime.graph import PixelGraph
 
     module = PixelGraph(network).cpu()
+    # A graph that goes straight to the cache needs no weights of its own, which may be gigabytes.
+    shared = network.key is not None
     example = torch.zeros((1, *shape), dtype=torch.uint8)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            decoder = TorchScriptPythonDecoder(module, example_input=example, shared_memory=False)
+            decoder = TorchScriptPythonDecoder(module, example_input=example, shared_memory=shared)
             front_end = FrontEndManager().load_by_framework("pytorch")
             source = front_end.load(decoder)
             source.set_partial_shape(source.get_inputs()[0], ov.PartialShape([1, *shape]))

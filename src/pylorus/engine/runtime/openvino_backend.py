@@ -51,6 +51,7 @@ class OpenVinoBackend:
     def _compile(self, precision: str) -> Any:
         compiled = self._compiled
         if compiled is None or compiled[0] != precision:
+            compiled = self._compiled = None  # There may be no room for both.
             graph = self.graph
             if layers := _EXACT_LAYERS.get(precision):
                 graph = with_exact_start(graph, layers, self.network, self.shape)

@@ -6,7 +6,8 @@ from itertools import islice
 import numpy as np
 import torch
 
-from pylorus.core.errors import PylorusError
+from pylorus.core.errors import DeviceError
+from pylorus.engine.devices import true_float32
 from pylorus.engine.runtime.graph import PixelGraph
 from pylorus.engine.runtime.network import Network, Outputs, Recolouring, Shape
 
@@ -52,7 +53,7 @@ class TorchBackend:
                 if "out of memory" not in str(error):  # MPS has no error class for it
                     raise
                 if self.batch_size == 1:
-                    raise PylorusError(
+                    raise DeviceError(
                         f"Not even one tile fits in the memory of {self.device}: use --device cpu."
                     ) from None
                 self.batch_size //= 2
@@ -61,9 +62,10 @@ class TorchBackend:
     def _forward(
         self, pixels: torch.Tensor, tiles: Sequence[object], precision: str
     ) -> tuple[torch.Tensor, ...]:
-        pixels = _recoloured(pixels.to(self.device, non_blocking=self.cuda), tiles)
-        with torch.autocast(self.device.type, torch.float16, enabled=precision != "float32"):
-            return self.graph(pixels)
+        with true_float32():
+            pixels = _recoloured(pixels.to(self.device, non_blocking=self.cuda), tiles)
+            with torch.autocast(self.device.type, torch.float16, enabled=precision != "float32"):
+                return self.graph(pixels)
 
 
 def _recoloured(pixels: torch.Tensor, tiles: Sequence[object]) -> torch.Tensor:
