@@ -88,8 +88,9 @@ def true_float32(is_wanted: bool = True) -> Iterator[None]:
     """Unless told not to, NVIDIA's GPUs round float32 to ten bits (TF32) in convolutions."""
     import torch
 
+    libraries: list[Any] = [torch.backends.cudnn, torch.backends.cuda.matmul] if is_wanted else []
     with ExitStack() as restore:
-        for library in (torch.backends.cudnn, torch.backends.cuda.matmul) if is_wanted else ():
+        for library in libraries:
             restore.callback(setattr, library, "allow_tf32", library.allow_tf32)
             library.allow_tf32 = False
         yield

@@ -114,9 +114,9 @@ def run_isolated(parcel: Parcel, places: int, item: bytes, cores: int | None = N
 def _run_at(place: int, parcel: Parcel, variables: dict[str, str], item: bytes) -> bytes:
     for _ in range(_ATTEMPTS):
         worker = _ready_worker(place, parcel, variables)
-        if (outcome := worker.run(parcel, item)) is None:
+        if (answer := worker.run(parcel, item)) is None:
             outcome = pickle.dumps(Failure(worker.cause_of_death(parcel.patience)))
-        elif is_gpu_failure(outcome):
+        elif is_gpu_failure(outcome := answer):
             worker.end()  # After one fault, CUDA fails every later call of the same process.
         else:
             break
