@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from pylorus.workflows.train import train as train
     from pylorus.workflows.view import view as view
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __dir__() -> list[str]:

@@ -22,7 +22,7 @@ import shapely
 import pylorus
 from pylorus.learn.classifiers import CLASSIFIERS
 from pylorus.learn.loop import seeded
-from pylorus.learn.model_folder import read_arrays, write_arrays
+from pylorus.learn.model_folder import ModelCard, read_arrays, write_arrays
 from pylorus.learn.nuclei.model import NucleusFinder
 from pylorus.learn.nuclei.network import NucleusNetwork
 from pylorus.slides.features import read_header
@@ -199,10 +199,11 @@ def freeze(name, cohort, work):
     shutil.copytree(run.output / "models", folder / "models")
     if name == "segment":  # Its decoder has one width too. Rounded, it compresses to a quarter.
         (model,) = (folder / "models").iterdir()
-        arrays = read_arrays(model)
+        card, arrays = ModelCard.read(model), read_arrays(model)
         write_arrays(
             model, arrays | {k: (v * 64).round() / 64 for k, v in arrays.items() if v.ndim == 4}
         )
+        card.write(model)
     new = pd.DataFrame([{"patient": "new"} | {column: NEW[column] for column in reads}])
     new.to_csv(folder / "cohort.csv", index=False)
     for column in set(new) & {"slide", "features", "image", "ct", "mask"}:

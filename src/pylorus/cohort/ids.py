@@ -16,6 +16,7 @@ EXTENSIONS = {
 }
 _KIND_OF = {ending: kind for kind, endings in EXTENSIONS.items() for ending in endings.split()}
 _EXTENSION = re.compile(rf"(?<=.)\.({'|'.join(map(re.escape, _KIND_OF))})$", re.IGNORECASE)
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # how Python holds such bytes of a file's name
 _BARCODE = re.compile(
     r"TCGA[-._]([A-Z0-9]{2})[-._]([A-Z0-9]{4})(?![A-Z0-9])(?:[-._](\d\d))?", re.IGNORECASE
 )
@@ -28,7 +29,8 @@ def file_name(path: str | PathLike[str]) -> str:
 
 def input_id(path: str | PathLike[str]) -> str:
     """The file's name less its format's extension: `S-12.3.svs` is `S-12.3`."""
-    return _EXTENSION.sub("", file_name(path))
+    name = _EXTENSION.sub("", file_name(path))
+    return _NOT_UTF8.sub(lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)
 
 
 def kind_by_extension(name: str) -> str | None:

@@ -92,7 +92,7 @@ def _refuse_damaged_ids(cells: np.ndarray, heading: str, table: str) -> None:
 
 def _trimmed(cell: str) -> str | None:
     cell = cell.strip()
-    return (as_written(cell) if cell[0] == "'" else cell) if cell else None
+    return as_written(cell) if cell else None
 
 
 def missing_words(missing: Names = ()) -> frozenset[str]:

@@ -1,7 +1,6 @@
 """What `predict` leaves for an input that was segmented."""
 
 import math
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 import tifffile
 
 from pylorus.core.files import atomic, write_csv
+from pylorus.core.scratch import scratch
 from pylorus.core.units import area_in_mm2
 from pylorus.learn.segment.segmenter import Segmenter
 from pylorus.learn.segment.truth import BACKGROUND
@@ -28,21 +28,22 @@ def export_segmentation(segmenter: Segmenter, output: Path, item: Input) -> dict
     """Write mask.tif, regions.geojson, tiles.csv and the picture; give each class's extent."""
     folder, classes, scaled = output / item.id, segmenter.classes, segmenter.window.scaled
     folder.mkdir(parents=True, exist_ok=True)
-    with segmenter.window.open(item) as slide, tempfile.TemporaryFile(dir=folder) as scratch:
+    with segmenter.window.open(item) as slide, scratch(folder) as on_disk:
         plan = Plan.of(item, slide, segmenter.window)
         side, shrink = plan.cell_px, plan.cell / plan.cell_px
         width, height = (math.ceil(length / shrink - 0.5) for length in slide.size)
         # On disk, so that memory does not grow with the slide. It holds each class plus one.
-        mask = np.memmap(scratch, np.uint8, "w+", shape=(height, width))
+        mask = np.memmap(on_disk, np.uint8, "w+", shape=(height, width))
         places, counts = [], []
         for (x, y), labels in segmenter.cells(slide, plan):
-            part = mask[y * side : (y + 1) * side, x * side : (x + 1) * side]
-            part[:] = labels[: part.shape[0], : part.shape[1]] + 1
+            inside = labels[: max(height - y * side, 0), : max(width - x * side, 0)]
+            mask[y * side : (y + 1) * side, x * side : (x + 1) * side] = inside + 1
             places.append((x * plan.cell, y * plan.cell, plan.cell))
             counts.append(np.bincount(labels.ravel() + 1, minlength=len(classes) + 1)[1:])
         _write_mask(folder / "mask.tif", mask, classes, slide.mpp * shrink if scaled else None)
         step = math.ceil(max(mask.shape) / _TRACED_SIDE)
         overview = mask[step // 2 :: step, step // 2 :: step].astype(np.int8) - 1
+        del mask  # Windows cannot remove a file that is still mapped.
         thumbnail, origin = Backdrop.of(slide).thumbnail, slide.origin
         backdrop = Backdrop(slide.size, slide.mpp if scaled else None, thumbnail)
 

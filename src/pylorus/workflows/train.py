@@ -10,7 +10,7 @@ import pandas as pd
 from pylorus.cohort.cohort import read_cohort
 from pylorus.cohort.columns import find_column
 from pylorus.cohort.covariates import select_covariates, typed_covariates
-from pylorus.cohort.identity import refuse_overlap
+from pylorus.cohort.identity import refuse_copied_rows, refuse_overlap
 from pylorus.cohort.roles import KINDS
 from pylorus.cohort.survival import with_named_event
 from pylorus.core.errors import PylorusError, listing, unknown
@@ -108,6 +108,7 @@ def train(
     if test_rows is not None:
         theirs = test_rows[[find_column(test_rows, name) for name in columns]]
         test_rows = _with_columns(test_rows, theirs.set_axis(columns, axis=1))
+    refuse_copied_rows(pd.concat([rows, test_rows], ignore_index=True), columns)
 
     setup = Setup(options, tuple(columns), seed, tables, config_folder)
     kinds = _plan.choose_methods(names, rows, request)

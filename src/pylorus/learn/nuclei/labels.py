@@ -24,7 +24,7 @@ from pylorus.learn.nuclei.fields import (
     point_field,
     require_countable,
 )
-from pylorus.slides.annotations import read_annotations, regions
+from pylorus.slides.annotations import read_nuclei, regions
 from pylorus.slides.images import load_image
 from pylorus.slides.reader import Slide
 
@@ -156,7 +156,7 @@ def _point_table(path: Path) -> pd.DataFrame:
 
 def _drawn(path: Path, image: Slide) -> tuple[list[str], Field]:
     """Outlines, if every nucleus has one; else the centres of all."""
-    drawn = read_annotations(path, image)
+    drawn = read_nuclei(path, image)
     shapes, source = shapely.get_parts([each.shape for each in drawn], return_index=True)
     require_countable(len(shapes))
     labels, classes = np.unique([drawn[index].label for index in source], return_inverse=True)

@@ -1,6 +1,5 @@
 """The network under a tile classifier's head: an encoder, frozen or fine-tuned."""
 
-import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pylorus.core.cache import cache_folder
+from pylorus.core.checksums import atomic_with_checksum, is_intact
 from pylorus.core.files import write_bytes, write_json
 from pylorus.core.progress import progress
 from pylorus.core.recipe import Stain
@@ -88,7 +88,7 @@ class Backbone:
         folder, key = cache_folder("tile-features"), self.key
         recipe = key, stain.digest(), augment, self.options.get("precision", "auto")
         paths = {name: folder / f"{key_of(recipe, source.key(name))}.npy" for name in names}
-        missing = {name: len(source.grids[name]) for name in names if not paths[name].exists()}
+        missing = {name: len(source.grids[name]) for name in names if not is_intact(paths[name])}
         yield from ((name, np.load(paths[name])) for name in names if name not in missing)
         if not missing:
             return
@@ -108,8 +108,8 @@ class Backbone:
             for name, count in missing.items():
                 vectors = np.stack(list(islice(outputs, count)))
                 if key is not None:
-                    np.save(stored := io.BytesIO(), vectors)
-                    write_bytes(paths[name], stored.getvalue())
+                    with atomic_with_checksum(paths[name]) as partial:
+                        np.save(partial, vectors)
                 yield name, vectors
 
 

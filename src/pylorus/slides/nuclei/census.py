@@ -1,18 +1,16 @@
 """What is kept of a slide's nuclei: totals by class, and where the lymphocytes lie."""
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import ceil, nan
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from pylorus.core.cache import cache_folder
+from pylorus.core.checksums import atomic_with_checksum, is_intact
 from pylorus.core.errors import InputError
-from pylorus.core.files import atomic
 from pylorus.core.progress import progress
 from pylorus.engine.memo import key_of
 from pylorus.slides.embedding_input import Input
@@ -25,7 +23,6 @@ from pylorus.slides.tissue import TISSUE_RULE
 FORMAT_VERSION = 1
 _SCALE_RULE = 1  # In the key, so that no count is reused that has not passed the check of scale.
 _FIELD_CELL_UM = 8
-_MISSING_OR_DAMAGED = (OSError, EOFError, ValueError, KeyError, BadZipFile, zlib.error)
 _CHUNK = 5000  # nuclei handed on at once
 
 
@@ -73,10 +70,10 @@ class Survey:
 
     def census(self) -> Census:
         """From the cache, if this model has met this slide before."""
-        # The archive has a checksum for each array, so a damaged one is counted again.
-        with suppress(*_MISSING_OR_DAMAGED), self._path.open("rb") as file, np.load(file) as stored:
+        if not is_intact(self._path):
+            return self.run()
+        with np.load(self._path) as stored:
             return Census(**{**stored, "cell_mm2": float(stored["cell_mm2"])})
-        return self.run()
 
     def run(self, export: Callable[[Iterable[Nuclei]], object] | None = None) -> Census:
         """Read the slide. `export` must take all the nuclei, which come a few tiles at a time."""
@@ -90,7 +87,7 @@ class Survey:
         for _ in chunks:
             pass
         if self.detector.key:
-            with atomic(self._path) as partial:
+            with atomic_with_checksum(self._path) as partial:
                 np.savez_compressed(partial, **vars(census))
         return census
 

@@ -1,7 +1,9 @@
 """The folder that `pylorus stain` writes: one JSON file of weights per network."""
 
+import json
 from pathlib import Path
 
+from pylorus.core.checksums import has_checksum, verified, with_checksum
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import write_text
 from pylorus.core.options import PathArg
@@ -18,7 +20,8 @@ class _Stored(Frozen):
 
 
 def write_trained(folder: Path, stain: Stain) -> None:
-    write_text(folder / f"{stain.method}.json", _Stored(stain=stain).model_dump_json())
+    record = with_checksum(_Stored(stain=stain).model_dump())
+    write_text(folder / f"{stain.method}.json", json.dumps(record, separators=(",", ":")))
 
 
 def read_trained(method: str, folder: PathArg | None) -> Stain:
@@ -27,4 +30,10 @@ def read_trained(method: str, folder: PathArg | None) -> Stain:
             f"'{method}' is a trained network. Run `pylorus stain SOURCE TARGET -o DIR`, "
             "then pass --stain-reference DIR."
         )
-    return _Stored.parse(read_stored(path, _FORMAT), str(path)).stain
+    record = read_stored(path, _FORMAT)
+    content = verified(record) if has_checksum(record) else record
+    if content is None:
+        raise PylorusError(
+            f"{path} is damaged: it has changed since it was written. Copy it again."
+        )
+    return _Stored.parse(content, str(path)).stain
