@@ -1,5 +1,8 @@
 """Small slides in the formats under test, written by other libraries than our reader's."""
 
+import os
+from itertools import product
+
 import cv2
 import numpy as np
 import openslide
@@ -77,3 +80,32 @@ def by_openslide(path, x, y, span):
 def difference(a, b):
     assert a.shape == b.shape
     return np.abs(a.astype(int) - b).mean()
+
+
+def aged(path):
+    """So that the reader does not wait to see whether the file is still growing."""
+    os.utime(path, (0, 0))
+    return path
+
+
+def retag(path, page=0, **values):
+    """Change tags, or with a function their values, to what another writer would have put."""
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        for name, value in values.items():
+            tag = tiff.pages[page].aspage().tags[name]
+            tag.overwrite(value(tag.value) if callable(value) else value)
+    return aged(path)
+
+
+def as_ycbcr(pixels):
+    return np.ascontiguousarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]])
+
+
+def squares(pixels, side):
+    """Row by row."""
+    corners = product(range(0, pixels.shape[0], side), range(0, pixels.shape[1], side))
+    return [pixels[y : y + side, x : x + side].copy() for y, x in corners]
+
+
+def padded(pixels, side):
+    return np.pad(pixels, [(0, -length % side) for length in pixels.shape[:2]] + [(0, 0)])

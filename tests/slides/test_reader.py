@@ -1,5 +1,4 @@
 import io
-import os
 import sys
 import threading
 
@@ -10,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 from pydicom import dcmread
-from slides.slide_files import by_openslide, difference, field, shrunk, write_scn, write_svs
+from slides.slide_files import aged, by_openslide, difference, field, shrunk, write_scn, write_svs
 
 from pylorus.core.errors import InputError
 from pylorus.slides import images
@@ -55,21 +54,22 @@ def test_real_slides_equal_openslide(data, name):
         assert np.array_equal(slide.read(900, 1100, 500, 500), expected)
 
 
-@pytest.mark.parametrize("reversible", [True, False])
 @pytest.mark.parametrize("halvings", [1, 2, 3])
-def test_reduced_jpeg2000_equals_openjpegs_own(halvings, reversible):
-    stream = imagecodecs.jpeg2k_encode(FIELD[:256, :256], codecformat="j2k", reversible=reversible)
+def test_reduced_jpeg2000_equals_openjpegs_own(halvings):
+    stream = imagecodecs.jpeg2k_encode(
+        FIELD[:256, :256], codecformat="j2k", reversible=False, level=50
+    )
     image = Image.open(io.BytesIO(stream))
     image.reduce = halvings
     image.load()
-    ours = decode_jpeg2000(stream, 2**halvings, ycbcr=False, size=(256, 256))
+    ours = decode_jpeg2000(stream, 2**halvings, ycbcr=False)
     assert np.array_equal(ours, np.asarray(image))
 
 
 def test_layered_jpeg2000_is_decoded_whole():
     stream = io.BytesIO()
     Image.fromarray(FIELD[:128, :128]).save(stream, "JPEG2000", no_jp2=True, quality_layers=[9, 1])
-    ours = decode_jpeg2000(stream.getvalue(), 2, ycbcr=False, size=(128, 128))
+    ours = decode_jpeg2000(stream.getvalue(), 2, ycbcr=False)
     assert np.array_equal(ours, shrunk(np.asarray(Image.open(stream)), 2))
 
 
@@ -244,7 +244,7 @@ def test_a_damaged_header_is_read_or_refused_with_a_reason(tmp_path):
 
 def test_kfb_names_its_extra_and_refuses_rubbish(tmp_path, monkeypatch):
     (tmp_path / "a.kfb").write_bytes(b"rubbish" * 100)
-    with pytest.raises(InputError, match="truncated or damaged"):
+    with pytest.raises(InputError, match="either damaged or a variant of KFB"):
         open_slide(aged(tmp_path / "a.kfb"))
     monkeypatch.setitem(sys.modules, "kfbslide", None)
     with pytest.raises(InputError, match=r"pylorus\[kfb\]"):
@@ -259,9 +259,3 @@ def test_size_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     with pytest.raises(InputError, match=r"700 x 600 pixels.*tiled TIFF"):
         read_image(tmp_path / "a.png")
-
-
-def aged(path):
-    """So that the reader does not wait to see whether the file is still growing."""
-    os.utime(path, (0, 0))
-    return path

@@ -2,18 +2,22 @@
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from pylorus.core.errors import InputError
 from pylorus.core.files import write_bytes
 from pylorus.core.options import PathArg
-from pylorus.slides.formats.source import BACKGROUND, Pixels, as_rgb
+from pylorus.slides.formats.source import BACKGROUND, Pixels, as_rgb, bits_in_use
 
 MAX_PIXELS = 260_000_000  # in colour, about 1 GB once decoded
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PNG_DEPTH = 24  # the byte of the header that holds it
 _SLIGHT = 1.3
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "JPEG2000", "GIF")
 _pillow_limit = threading.Lock()
@@ -21,8 +25,30 @@ _pillow_limit = threading.Lock()
 
 def read_image(path: PathArg) -> Pixels:
     """8-bit RGB, with anything transparent shown as background."""
-    with load_image(Path(path)) as image:
+    path = Path(path)
+    if _first_bytes(path).startswith(TIFF_SIGNATURES):
+        # A field has the colours that it would have as a slide. That reader builds on this file.
+        from pylorus.slides.reader import read_whole
+
+        return read_whole(path)
+    with load_picture(path) as image:
         return rgb_of(image)
+
+
+def load_picture(path: Path) -> Image.Image:
+    """As `load_image`, but a PNG of 16 bits comes as 8. Pillow takes all 16 to be in use."""
+    image = load_image(path)
+    if image.format != "PNG" or _first_bytes(path)[_PNG_DEPTH] != 16:
+        return image
+    pixels = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
+    return Image.fromarray(as_rgb(pixels, bits_in_use([pixels[..., :3]])))
+
+
+def _first_bytes(path: Path) -> bytes:
+    """Nothing if the file cannot be read, which `load_image` explains."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(_PNG_DEPTH + 1)
+    return b""
 
 
 def write_image(path: Path, pixels: Pixels) -> None:
@@ -83,6 +109,11 @@ def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
         pixels = resize(pixels, (2 * size[0], 2 * size[1]))
     method = cv2.INTER_LINEAR if shrink < _SLIGHT else cv2.INTER_AREA
     return np.asarray(cv2.resize(pixels, size, interpolation=method))
+
+
+def reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
+    """Smaller by a whole factor, with the size rounded up as decoders do."""
+    return resize(pixels, (-(-pixels.shape[1] // factor), -(-pixels.shape[0] // factor)))
 
 
 def resampled(grid: np.ndarray, size: Iterable[int], steps: Iterable[float]) -> np.ndarray:

@@ -8,10 +8,9 @@ from itertools import product
 import numpy as np
 
 from pylorus.core.progress import pulse
-from pylorus.slides.formats.source import BACKGROUND, CorruptTile, Level, Pixels
+from pylorus.slides.formats.source import BACKGROUND, Box, CorruptTile, Level, Pixels
 from pylorus.slides.images import resize
 
-Box = tuple[float, float, float, float]  # left, top, right, bottom in level-0 pixels
 _NEAR_ENOUGH = 1.03  # 0.2527 um halved must still serve a request for 0.5 um
 _KEPT_BYTES = 256 << 20
 
@@ -83,18 +82,24 @@ class View:
         self._lost = lost
 
     def decode(self, column: int, row: int) -> Pixels | None:
-        try:
-            return self.level.decode(column, row, self.reduction)
-        except CorruptTile:
-            width, height = (side * self.downsample for side in self.tile)
-            box = column * width, row * height, (column + 1) * width, (row + 1) * height
-            if not self._finer:
-                self._lost.add(box)
-                raise
+        width, height = (side * self.downsample for side in self.tile)
+        box = column * width, row * height, (column + 1) * width, (row + 1) * height
+        levels = *self._finer, self.level
+        absent = [level.absent_tiles(box) for level in levels if level.unscanned is not None]
+        if levels[0].unscanned is not None and absent[0].all():
+            return None
+        # A tile that was shrunk from absent ones shows whatever its writer put in their place.
+        if not any(tiles.any() for tiles in absent):
+            try:
+                return self.level.decode(column, row, self.reduction)
+            except CorruptTile:
+                if not self._finer:
+                    self._lost.add(box)
+                    raise
         # A coarse tile covers millimetres of tissue, which a finer level still holds.
         cutout = next(View(self._finer, self.downsample, self._lost).cutouts([box]))
         pixels = cutout.render(self.tile)
-        if all(tile.corrupt for tile in cutout.tiles):
+        if cutout.tiles and all(tile.corrupt for tile in cutout.tiles):
             raise CorruptTile
         return pixels
 

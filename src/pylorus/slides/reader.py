@@ -1,6 +1,8 @@
 """A slide of any format, read in level-0 pixels and microns."""
 
 import time
+from collections.abc import Callable
+from contextlib import closing
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Self
@@ -11,10 +13,18 @@ import openslide
 from pylorus.core.errors import InputError
 from pylorus.core.options import PathArg
 from pylorus.core.units import Mpp
-from pylorus.slides.formats import plain, tiff, vendor
-from pylorus.slides.formats.source import BACKGROUND, Incomplete, Pixels, Source, Unsupported
-from pylorus.slides.images import resampled
-from pylorus.slides.pyramid import Box, View
+from pylorus.slides.formats import dicom, plain, tiff, vendor
+from pylorus.slides.formats.source import (
+    BACKGROUND,
+    CONVERT,
+    Box,
+    Incomplete,
+    Pixels,
+    Source,
+    Unsupported,
+)
+from pylorus.slides.images import MAX_PIXELS, TIFF_SIGNATURES, resampled
+from pylorus.slides.pyramid import View
 from pylorus.slides.resolution import settle_mpp
 
 MAX_SIDE = 1_000_000
@@ -92,7 +102,7 @@ class Slide:
 def open_slide(path: PathArg, mpp: float | None = None, fallback_mpp: float | None = None) -> Slide:
     """`mpp` overrides what the file records; `fallback_mpp` is for a file that records nothing."""
     path = Path(path)
-    source = _open_or_explain(path)
+    source = _open_or_explain(path, _open)
     try:
         slide = Slide(path, source, settle_mpp(path.name, source, mpp, fallback_mpp))
         side = max(slide.size)
@@ -107,16 +117,32 @@ def open_slide(path: PathArg, mpp: float | None = None, fallback_mpp: float | No
     return slide
 
 
-def _open_or_explain(path: Path) -> Source:
+def read_whole(path: Path) -> Pixels:
+    """A TIFF that is one field or tile, and so needs no scale."""
+    with closing(_open_or_explain(path, tiff.open_tiff)) as source:
+        width, height = source.levels[0].size
+        if width * height > MAX_PIXELS:
+            raise InputError(
+                f"{path.name} has {width:,} x {height:,} pixels, and a plain image may have "
+                f"{MAX_PIXELS:,}: give it as a slide."
+            )
+        cutout = next(View(source.levels[:1], 1, set()).cutouts([(0, 0, width, height)]))
+        pixels = cutout.render((width, height))
+    if cutout.corrupt:
+        raise InputError(f"{path.name} is truncated or damaged: copy it again from its source.")
+    return pixels
+
+
+def _open_or_explain(path: Path, opener: Callable[[Path], Source]) -> Source:
     if not path.exists():
         raise InputError(f"{path} is missing: check the path.")
     try:
-        return _open(path)
+        return opener(path)
     except Incomplete as error:
         detail = f" ({error})" if str(error) else ""
         problem = f"{path.name} is truncated or damaged{detail}: copy it again from its source."
     except Unsupported as error:
-        problem = f"{path.name} is not a supported slide: {error}. Export it as SVS or OME-TIFF."
+        problem = error.explained(path.name)
     except OSError as error:
         problem = (
             f"{path.name} cannot be opened ({error.strerror}): check its permissions and drive."
@@ -128,22 +154,27 @@ def _open_or_explain(path: Path) -> Source:
 
 def _open(path: Path) -> Source:
     if path.is_dir():
-        return vendor.open_dicom_folder(path)
+        return dicom.open_dicom(path)
     with path.open("rb") as file:
-        start = file.read(4)
+        start = file.read(132)
     if not start:
         raise Incomplete("it is empty")
     if path.suffix.lower() == ".kfb":
         return vendor.open_kfb(path)
+    if path.suffix.lower() == ".vsi":
+        # It is a TIFF, but of a preview: the slide lies in .ets files beside it.
+        raise Unsupported("Olympus VSI cannot be read", CONVERT)
+    if start[128:] == b"DICM":
+        return dicom.open_dicom(path)
     if openslide.OpenSlide.detect_format(path) not in (None, "aperio", "generic-tiff"):
         return vendor.open_with_openslide(path)
-    if start in tiff.SIGNATURES:
+    if start.startswith(TIFF_SIGNATURES):
         return tiff.open_tiff(path)
     if path.suffix.lower() in _PLAIN_SUFFIXES:
         return plain.open_plain(path)
     if path.suffix.lower() == ".mrxs":
         raise Incomplete(f"its folder '{path.stem}' must lie beside it")
-    raise Unsupported("its format is not one that OpenSlide knows, nor TIFF, PNG or JPEG")
+    raise Unsupported("its format is not one that OpenSlide knows, nor TIFF, PNG or JPEG", CONVERT)
 
 
 def _stamp(path: Path) -> list[tuple[float, int]]:

@@ -2,30 +2,31 @@
 
 import struct
 
-import cv2
 import imagecodecs
 import numpy as np
 
-from pylorus.slides.formats.source import Pixels
-from pylorus.slides.images import resize
+from pylorus.slides.formats.source import from_ycbcr
+from pylorus.slides.images import reduced
 
 _START, _DATA = b"\xff\x4f", b"\xff\x93"
 _SIZE, _CODING, _QUANTISATION, _COMMENT, _TILE_PART = 0xFF51, 0xFF52, 0xFF5C, 0xFF64, 0xFF90
 
 
-def decode_jpeg2000(data: bytes, reduction: int, ycbcr: bool, size: tuple[int, int]) -> Pixels:
+def decode_jpeg2000(data: bytes, reduction: int, ycbcr: bool, binding: bool = False) -> np.ndarray:
+    """`ycbcr` is the container's word. Unless `binding`, it only describes a stream that has a
+    colour transform of its own, which the decoder undoes.
+    """
     headers, rest = _headers(data)
     # The decoder converts subsampled colour by itself. Byte 40 is the second component's step.
-    subsampled = _SIZE in headers and headers[_SIZE][40:41] != b"\x01"
+    unconverted = headers.get(_SIZE, b"")[40:41] == b"\x01"
+    transformed = headers.get(_CODING, b"")[4:5] == b"\x01"
     halvings = reduction.bit_length() - 1
     if halvings and _can_halve(headers, rest, halvings):
-        data = _halved(headers, halvings) + rest
+        data, reduction = _halved(headers, halvings) + rest, 1
     pixels = imagecodecs.jpeg2k_decode(data)
-    if pixels.shape[2:] != (3,) or pixels.dtype != np.uint8:
-        raise ValueError("not 8-bit colour")
-    if ycbcr and not subsampled:
-        pixels = cv2.cvtColor(pixels[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
-    return resize(pixels, (size[0] // reduction, size[1] // reduction))
+    if ycbcr and unconverted and (binding or not transformed) and pixels.shape[2:] == (3,):
+        pixels = from_ycbcr(pixels)
+    return reduced(pixels, reduction)
 
 
 def _headers(data: bytes) -> tuple[dict[int, bytes], bytes]:
@@ -46,6 +47,8 @@ def _can_halve(headers: dict[int, bytes], rest: bytes, halvings: int) -> bool:
     """Whether the stream is one plain tile that stores coarse detail first, as Aperio's are."""
     if list(headers) != [_SIZE, _CODING, _QUANTISATION] or len(headers[_SIZE]) != 45:
         return False
+    if headers[_CODING][9:10] != b"\0":
+        return False  # The lossless wavelet's coarse levels are grainy, and too light by rounding.
     style, order, layers, _, levels = struct.unpack_from(">BBHBB", headers[_CODING].ljust(6))
     width, height, x, y, tile_width, tile_height, *_ = struct.unpack_from(">8I", headers[_SIZE], 2)
     coarse_first = order in (1, 2) or (order == 0 and layers == 1)

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from pylorus.slides.formats.source import Level, Pixels, Source
-from pylorus.slides.images import load_image, rgb_of
+from pylorus.slides.images import load_picture, rgb_of
 
 _BLOCK = 512
 
 
 def open_plain(path: Path) -> Source:
-    image = load_image(path)
+    image = load_picture(path)
 
     def decode(column: int, row: int, _: int) -> Pixels:
         x, y = column * _BLOCK, row * _BLOCK

@@ -1,68 +1,92 @@
 """The tiles or strips of one TIFF image, as a level."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
-from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffFrame, TiffPage
+from tifffile import TiffFrame, TiffPage
 
-from pylorus.slides.formats.jpeg import decode_jpeg, jpeg_header
+from pylorus.slides.formats.jpeg import decode_jpeg
 from pylorus.slides.formats.jpeg2000 import decode_jpeg2000
 from pylorus.slides.formats.source import (
+    CONVERT,
     CorruptTile,
     Incomplete,
     Level,
     Pixels,
     Unsupported,
-    as_rgb,
+)
+from pylorus.slides.formats.tiff_colour import (
+    JPEG,
+    JPEG_2000,
+    coding_of,
+    is_planar,
+    refuse_unreadable,
+    to_rgb,
 )
 from pylorus.slides.images import MAX_PIXELS
 
 _RAW_BAND_ROWS = 64
-_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB, COMPRESSION.JPEG2000)
-_COLOUR_SPACES = (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK)
+_SAMPLED_TILES = 32
 
 
-def tiff_level(planes: Sequence[TiffPage | TiffFrame], full_size: tuple[int, int]) -> Level:
-    stored = _StoredTiles(planes)
-    size = stored.page.imagewidth, stored.page.imagelength
-    unscanned = (stored.lengths == 0).any(axis=0)
-    return Level(
-        size,
-        _downsample(full_size, size),
-        stored.tile,
-        stored.decode,
-        (1, 2, 4, 8) if stored.scaled else (1,),
-        unscanned if unscanned.any() else None,
-    )
-
-
-def _downsample(full: tuple[int, int], size: tuple[int, int]) -> float:
-    """Scanners shrink by a whole number and round the size, so the plain ratio would drift."""
-    ratio = max(full) / max(size)
-    return round(ratio) if abs(max(full) / max(1, round(ratio)) - max(size)) <= 1 else ratio
-
-
-class _StoredTiles:
+class StoredTiles:
     def __init__(self, planes: Sequence[TiffPage | TiffFrame]) -> None:
         page = planes[0].keyframe
         assert page is not None
         self.page: TiffPage = page
-        _refuse_unreadable(page)
-        self.files = [plane.parent.filehandle for plane in planes]
+        refuse_unreadable(page)
+        self.size = page.imagewidth, page.imagelength
         self.tile = (
             (page.tilewidth, page.tilelength)
             if page.is_tiled
             else (page.imagewidth, min(page.rowsperstrip, page.imagelength))
         )
-        self.raw = page.is_final and not page.is_tiled and page.planarconfig == 1
+        self.raw = page.is_final and not page.is_tiled and not is_planar(page)
         self.offsets, self.lengths = self._index(planes)
         if self.tile[0] * self.tile[1] > MAX_PIXELS:
-            raise Unsupported(f"it is compressed in one piece of over {MAX_PIXELS:,} pixels")
-        if (self.offsets + self.lengths).max() > max(file.size for file in self.files):
+            reason = f"it is compressed in one piece of over {MAX_PIXELS:,} pixels"
+            raise Unsupported(reason, CONVERT)
+        if (self.offsets + self.lengths).max() > page.parent.filehandle.size:
             raise Incomplete
-        interleaved = len(self.offsets) == 1 and page.samplesperpixel == 3
-        self.scaled = _scaled_decoder(page) if interleaved and page.is_tiled else None
+        self._coding = coding_of(page)
+        self._whole_jpeg = page.compression in JPEG + JPEG_2000 and len(self.offsets) == 1
+        if page.compression not in JPEG + JPEG_2000:
+            try:
+                page.decode(None, 0)
+            except NotImplementedError as error:
+                raise Unsupported(str(error), CONVERT) from error
+
+    def level(self, downsample: float, bits: int) -> Level:
+        """`bits` is how many of each value's bits are in use."""
+        ycbcr = self._coding.ycbcr and not self._whole_jpeg
+
+        def decode(column: int, row: int, reduction: int) -> Pixels | None:
+            values = self._values(column, row, reduction)
+            return None if values is None else to_rgb(values, self.page, bits, ycbcr)
+
+        unscanned = (self.lengths == 0).any(axis=0)
+        # Shrinking while decoding would mix transparent pixels, or a palette's numbers.
+        plain = (self.page.samplesperpixel, self.page.bitspersample) == (3, 8)
+        scalable = self._whole_jpeg and self.page.is_tiled and plain
+        return Level(
+            self.size,
+            downsample,
+            self.tile,
+            decode,
+            (1, 2, 4, 8) if scalable else (1,),
+            unscanned if unscanned.any() else None,
+        )
+
+    def samples(self) -> Iterator[np.ndarray]:
+        """The colour values of the fullest tile, and of others spread over the image."""
+        lengths = self.lengths[0]
+        spread = np.linspace(0, lengths.size - 1, _SAMPLED_TILES).astype(int).tolist()
+        for index in dict.fromkeys([int(lengths.argmax()), *spread]):
+            row, column = divmod(index, lengths.shape[1])
+            with suppress(CorruptTile):
+                if (values := self._values(column, row, 1)) is not None:
+                    yield values[..., :3]
 
     def _index(self, planes: Sequence[TiffPage | TiffFrame]) -> tuple[np.ndarray, np.ndarray]:
         """Where each piece lies in the file, as colour planes x rows x columns."""
@@ -82,55 +106,36 @@ class _StoredTiles:
             raise Incomplete
         return offsets.reshape(-1, rows, columns), lengths.reshape(-1, rows, columns)
 
-    def decode(self, column: int, row: int, reduction: int) -> Pixels | None:
+    def _values(self, column: int, row: int, reduction: int) -> np.ndarray | None:
         pieces = [self._read(plane, row, column) for plane in range(len(self.offsets))]
         if not all(pieces):
             return None
+        index = row * self.offsets.shape[2] + column
         try:
-            if self.scaled:
-                return self.scaled(pieces[0], reduction)
-            index = row * self.offsets.shape[2] + column
-            planes = [self._decompress(piece, index) for piece in pieces]
+            planes = [self._decompress(piece, index, reduction) for piece in pieces]
+            values = np.atleast_3d(planes[0]) if len(planes) == 1 else np.dstack(planes)
         except (ValueError, RuntimeError) as error:
             raise CorruptTile from error
-        return as_rgb(planes[0] if len(planes) == 1 else np.dstack(planes))
+        if values.dtype.kind != "u" or values.dtype.itemsize > 2 or values.shape[2] > 4:
+            raise CorruptTile
+        width, height = (-(-side // reduction) for side in self.tile)
+        return values[:height, :width]
 
     def _read(self, plane: int, row: int, column: int) -> bytes:
-        file = self.files[plane % len(self.files)]
+        file = self.page.parent.filehandle
         with file.lock:
             file.seek(int(self.offsets[plane, row, column]))
             return file.read(int(self.lengths[plane, row, column]))
 
-    def _decompress(self, data: bytes, index: int) -> np.ndarray:
+    def _decompress(self, data: bytes, index: int, reduction: int) -> np.ndarray:
         page = self.page
         if self.raw:
             values = np.frombuffer(data, np.dtype(page.dtype).newbyteorder(page.parent.byteorder))
             return values.reshape(-1, page.imagewidth, page.samplesperpixel)
-        pixels = page.decode(data, index, jpegtables=page.jpegtables)[0]
+        if page.compression in JPEG:
+            return decode_jpeg(data, reduction, *self._coding, tables=page.jpegtables)
+        if page.compression in JPEG_2000:
+            return decode_jpeg2000(data, reduction, *self._coding)
+        pixels = page.decode(data, index)[0]
         assert pixels is not None
         return pixels[0]
-
-
-def _scaled_decoder(page: TiffPage) -> Callable[[bytes, int], Pixels] | None:
-    if page.bitspersample != 8:
-        return None
-    size = page.tilewidth, page.tilelength
-    ycbcr = page.photometric == PHOTOMETRIC.YCBCR
-    if page.compression == COMPRESSION.JPEG:
-        return partial(decode_jpeg, header=jpeg_header(page.jpegtables, ycbcr), size=size)
-    if page.compression in _JPEG_2000:
-        ycbcr = page.compression == COMPRESSION.APERIO_JP2000_YCBC
-        return partial(decode_jpeg2000, ycbcr=ycbcr, size=size)
-    return None
-
-
-def _refuse_unreadable(page: TiffPage) -> None:
-    if page.compression not in TIFF.DECOMPRESSORS:
-        raise Unsupported(f"its compression (TIFF code {int(page.compression)}) is unknown")
-    if page.dtype not in (np.uint8, np.uint16) or page.samplesperpixel > 4:
-        raise Unsupported(f"its pixels are {page.samplesperpixel} x {page.dtype}, not RGB")
-    jpeg = page.compression in (COMPRESSION.JPEG, *_JPEG_2000)
-    if page.photometric not in _COLOUR_SPACES and not (
-        jpeg and page.photometric == PHOTOMETRIC.YCBCR
-    ):
-        raise Unsupported(f"its colour space (TIFF code {int(page.photometric)}) is not RGB")

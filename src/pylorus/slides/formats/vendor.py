@@ -1,6 +1,8 @@
-"""Scanners' own formats and DICOM, through OpenSlide or a library with its interface."""
+"""Scanners' own formats, through OpenSlide or a library with its interface."""
 
-from collections.abc import Callable, Mapping
+import re
+import struct
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ import openslide
 
 from pylorus.core.errors import InputError
 from pylorus.slides.formats.source import (
+    CONVERT,
     CorruptTile,
     Incomplete,
     Level,
@@ -17,9 +20,11 @@ from pylorus.slides.formats.source import (
     Unsupported,
     number,
 )
-from pylorus.slides.images import rgb_of
+from pylorus.slides.formats.tiff import is_whole_tiff
+from pylorus.slides.images import TIFF_SIGNATURES, rgb_of
 
 _BLOCK = 512
+_CZI_HEADER = struct.Struct("<84xQQ4xQ")  # where its directory, metadata and attachments lie
 _MAKER_KEYS = ("dicom.Manufacturer", "tiff.Make", "philips.DICOM_MANUFACTURER", "openslide.vendor")
 _MODEL_KEYS = (
     "dicom.ManufacturerModelName",
@@ -38,7 +43,14 @@ _RECORD_THE_LENS = ("mirax", "dicom", "zeiss")
 
 
 def open_with_openslide(path: Path) -> Source:
-    return _source(_Handles(partial(openslide.OpenSlide, path), openslide.OpenSlideError))
+    try:
+        handles = Handles(path.name, partial(openslide.OpenSlide, path), openslide.OpenSlideError)
+    except openslide.OpenSlideError as error:
+        if _names_a_limit(error) or _is_whole(path):
+            reason = f"OpenSlide cannot read this variant of its format ({error})"
+            raise Unsupported(reason, CONVERT) from error
+        raise Incomplete(str(error)) from error
+    return source_of(handles)
 
 
 def open_kfb(path: Path) -> Source:
@@ -46,33 +58,49 @@ def open_kfb(path: Path) -> Source:
         import kfbslide
     except ImportError:
         raise InputError(f'{path.name} needs the KFB reader: pip install "pylorus[kfb]".') from None
-    return _source(_Handles(partial(kfbslide.OpenSlide, str(path)), kfbslide.OpenSlideError))
-
-
-def open_dicom_folder(folder: Path) -> Source:
-    from pydicom import dcmread
-
-    files = [file for file in sorted(folder.iterdir()) if file.is_file()]
-    slides = [file for file in files if openslide.OpenSlide.detect_format(file) == "dicom"]
-    series = {dcmread(file, stop_before_pixels=True).get("SeriesInstanceUID") for file in slides}
-    if not series:
-        raise Unsupported("it is a folder with no DICOM slide in it")
-    if len(series) > 1:
-        raise InputError(
-            f"{folder.name} holds {len(series)} DICOM slides: give each its own folder."
+    try:
+        handles = Handles(
+            path.name, partial(kfbslide.OpenSlide, str(path)), kfbslide.OpenSlideError
         )
-    return open_with_openslide(slides[0])
+    except kfbslide.OpenSlideError as error:
+        raise InputError(
+            f"{path.name} is either damaged or a variant of KFB that cannot be read ({error}). If "
+            "the scanner's software opens it, export it from there as SVS."
+        ) from error
+    return source_of(handles)
 
 
-class _Handles:
+def _names_a_limit(error: Exception) -> bool:
+    """OpenSlide has one kind of error, so only its words tell a limit of its own from damage."""
+    return bool(re.search("not supported|unsupported (tiff|transfer|photo)", str(error).lower()))
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether the file holds all that its own index lists, where we can read that index."""
+    with path.open("rb") as file:
+        start = file.read(_CZI_HEADER.size)
+    if start.startswith(b"ZISRAWFILE") and len(start) == _CZI_HEADER.size:
+        return _holds_czi_segments(path, _CZI_HEADER.unpack(start))
+    return start.startswith(TIFF_SIGNATURES) and is_whole_tiff(path)
+
+
+def _holds_czi_segments(path: Path, offsets: Iterable[int]) -> bool:
+    with path.open("rb") as file:
+        for offset in filter(None, offsets):
+            file.seek(min(offset, path.stat().st_size))
+            header = file.read(32)
+            end = file.tell() + int.from_bytes(header[24:], "little")
+            if not header.startswith(b"ZISRAW") or end > path.stat().st_size:
+                return False
+    return True
+
+
+class Handles:
     """Each read has a handle to itself, because one bad tile spoils a handle for good."""
 
-    def __init__(self, opener: Callable[[], Any], failure: type[Exception]) -> None:
-        self._open, self._failure = opener, failure
-        try:
-            self.idle = [opener()]
-        except failure as error:
-            raise Incomplete(str(error)) from error
+    def __init__(self, name: str, opener: Callable[[], Any], failure: type[Exception]) -> None:
+        self._name, self._open, self._failure = name, opener, failure
+        self.idle = [opener()]
 
     def decode(self, level: int, scale: float, column: int, row: int, _: int) -> Pixels:
         corner = round(column * _BLOCK * scale), round(row * _BLOCK * scale)
@@ -84,6 +112,9 @@ class _Handles:
             region = slide.read_region(corner, level, (_BLOCK, _BLOCK))
         except self._failure as error:
             slide.close()
+            if _names_a_limit(error):
+                refusal = Unsupported(f"its pixels cannot be decoded ({error})", CONVERT)
+                raise InputError(refusal.explained(self._name)) from error
             raise CorruptTile from error
         self.idle.append(slide)
         return rgb_of(region)
@@ -93,7 +124,7 @@ class _Handles:
             self.idle.pop().close()
 
 
-def _source(handles: _Handles) -> Source:
+def source_of(handles: Handles) -> Source:
     slide = handles.idle[0]
     facts = dict(slide.properties)
     shapes = zip(slide.level_dimensions, slide.level_downsamples, strict=True)
