@@ -56,9 +56,7 @@ def test_real_slides_equal_openslide(data, name):
 
 @pytest.mark.parametrize("halvings", [1, 2, 3])
 def test_reduced_jpeg2000_equals_openjpegs_own(halvings):
-    stream = imagecodecs.jpeg2k_encode(
-        FIELD[:256, :256], codecformat="j2k", reversible=False, level=50
-    )
+    stream = imagecodecs.jpeg2k_encode(FIELD[:256, :256], codecformat="j2k", reversible=False)
     image = Image.open(io.BytesIO(stream))
     image.reduce = halvings
     image.load()

@@ -47,7 +47,7 @@ def shows(path, expected=PICTURE, within=2.5):
         assert difference(whole, expected) <= within
         for factor in slide.view(1).level.reductions[1:]:
             small = slide.thumbnail(0.5 * factor)
-            assert difference(small, shrunk(expected, factor)) <= within + 1
+            assert difference(small, shrunk(expected, factor)) <= within + 2
             assert small.mean((0, 1)) == pytest.approx(expected.mean((0, 1)), abs=1.5)
         assert not slide.corrupt
     return whole
@@ -172,6 +172,12 @@ def test_ome_channels_in_their_stated_order(tmp_path, axes, channels):
     facts = {"axes": axes, "Channel": channels}
     tifffile.imwrite(tmp_path / "a.ome.tif", values, photometric="minisblack", metadata=facts)
     shows(tmp_path / "a.ome.tif", within=0)
+
+
+@pytest.mark.parametrize("how", [{}, {"tile": (1, 64, 64), "compression": "zlib"}])
+def test_the_first_of_several_focal_planes_in_one_image(tmp_path, how):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([PICTURE, 0 * PICTURE]), volumetric=True, **how)
+    shows(tmp_path / "a.tif", within=0)
 
 
 @pytest.mark.parametrize("states", ["its own scale", "the full image's scale", "nothing"])

@@ -1,16 +1,21 @@
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from PIL import Image
-from slides.slide_files import field, shrunk, write_svs
+from slides.slide_files import difference, field, shrunk, write_svs
+from tiny_encoder import write_tiny_encoder
 
-from pylorus.core.errors import InputError
-from pylorus.core.recipe import Tiling
+from pylorus.core.errors import InputError, PylorusError
+from pylorus.core.recipe import FIRST_TISSUE_RULE, Tiling
+from pylorus.slides.embedding import embed_rows, make_recipe
+from pylorus.slides.features import read_features
 from pylorus.slides.images import read_image
 from pylorus.slides.quality.colour import mark_colours
 from pylorus.slides.quality.marks import Mark
 from pylorus.slides.reader import open_slide
+from pylorus.slides.stream import stream_tiles
 from pylorus.slides.tiling import plan_tiles
 from pylorus.slides.tissue import find_tissue
 from pylorus.slides.tissue_picture import draw_tissue
@@ -62,13 +67,107 @@ def test_bare_glass_is_a_reason_not_an_empty_success(tmp_path, glass):
         tissue_of(path)
 
 
+PURPLE, THIN_BLACK, RED = (120, 40, 160), (105, 80, 100), (220, 40, 70)
+
+
 @pytest.mark.parametrize(
-    "ink", [(40, 160, 120), (40, 70, 200), (20, 20, 200), (220, 40, 70), (35, 35, 40)]
+    "ink",
+    [
+        (40, 160, 120),
+        (40, 70, 200),
+        (20, 20, 200),
+        (35, 35, 40),
+        (0, 0, 0),
+        RED,
+        PURPLE,
+        THIN_BLACK,
+    ],
 )
 def test_pen_on_glass_and_over_tissue(ink):
     marks = mark_colours(under(section(), stroke(50), ink), 8)
     assert (marks[stroke(50)] == Mark.PEN).mean() > 0.97
     assert (marks[250:][~stroke(64)[250:]] == Mark.TISSUE).mean() > 0.99
+
+
+@pytest.mark.parametrize("ink", [RED, PURPLE, THIN_BLACK])
+def test_a_ring_that_lies_wholly_over_tissue(ink):
+    ring, wider = (
+        cv2.circle(np.zeros((500, 500), np.uint8), (250, 375), 80, 1, width) > 0
+        for width in (40, 60)
+    )
+    marks = mark_colours(under(section(), ring, ink), 8)
+    assert (marks[ring] == Mark.PEN).mean() > 0.97
+    assert (marks[250:][~wider[250:]] == Mark.TISSUE).mean() > 0.99
+
+
+def disc(x, y, radius):
+    return cv2.circle(np.zeros((500, 500), np.uint8), (x, y), radius, 1, cv2.FILLED) > 0
+
+
+def test_a_purple_dot_is_pen_and_a_lymph_node_of_its_colour_is_not():
+    picture = under(section(), disc(120, 120, 60) | disc(350, 120, 60), PURPLE)
+    grain = np.random.default_rng(0).normal(1, 0.06, (500, 500, 1))
+    picture[disc(350, 120, 60)] = (243 * (picture / 243) ** grain)[disc(350, 120, 60)]
+    marks = mark_colours(picture, 8)
+    assert (marks[disc(120, 120, 60)] == Mark.PEN).mean() > 0.97
+    assert (marks[disc(350, 120, 58)] == Mark.TISSUE).all()
+
+
+@pytest.mark.parametrize(
+    "where",
+    [disc(250, 380, 70), disc(250, 110, 70), disc(250, 600, 400), stroke(40) & disc(250, 500, 240)],
+    ids=["pool", "clot-on-glass", "sheet", "vessel"],
+)
+def test_blood_and_bright_collagen_are_tissue(where):
+    grain = np.random.default_rng(0).normal(1, 0.1, (500, 500, 1))
+    red = 243 * np.exp(-grain * (0.1, 1.2, 0.95))
+    picture = np.where(where[..., None], red, section()).astype(np.uint8)
+    assert not (mark_colours(picture, 8) == Mark.PEN).any()
+    assert (mark_colours(picture, 8, rule=FIRST_TISSUE_RULE)[where] == Mark.PEN).mean() > 0.9
+
+
+@pytest.mark.parametrize("compression", ["zlib", "jpeg"])
+@pytest.mark.parametrize("shape", ["side", "hole", "corner"])
+def test_black_where_nothing_was_scanned_is_background(tmp_path, shape, compression):
+    ys, xs = np.indices((1024, 1536))
+    hole = (abs(xs - 700) < 300) & (abs(ys - 500) < 220)
+    unscanned = {"side": xs > 900, "hole": hole, "corner": xs + 2 * ys < 1100}[shape]
+    tiles = []
+    for fill in 0, 255:
+        pixels = np.where(unscanned[..., None], np.uint8(fill), field(1536, 1024))
+        path = write_svs(tmp_path / "a.svs", pixels, "MPP = 1", compression=compression)
+        with open_slide(path) as slide:
+            tissue = find_tissue(slide)
+            grid = plan_tiles(slide, tissue, Tiling(size_um=128, size_px=128))
+            tiles.append({(tile.x, tile.y): tile.pixels for tile in stream_tiles(slide, grid)})
+        assert not any(tissue.shares.values())
+    black, white = tiles
+    assert set(black) <= set(white) and len(black) > 0.9 * len(white)
+    assert max(difference(black[at], white[at]) for at in black) < 5
+
+
+def test_a_greyscale_slide_is_named_as_such(tmp_path):
+    path = write_svs(tmp_path / "a.svs", field()[..., 1], photometric="minisblack")
+    with pytest.raises(InputError, match=r"a\.svs is a greyscale picture.*RGB"):
+        tissue_of(path)
+
+
+def test_a_stored_recipe_keeps_its_rule_and_its_features_still_match(tmp_path):
+    path = write_svs(tmp_path / "a.svs", under(section(), stroke(50), PURPLE), "MPP = 8")
+    rows = pd.DataFrame({"id": ["a"], "slide": [path]})
+    encoder = write_tiny_encoder(tmp_path / "encoder")
+    today = make_recipe({"encoder": str(encoder), "tile_um": 256, "tile_px": 32})
+
+    def features(rule):
+        files, _ = embed_rows(rows, today.model_copy(update={"tissue_rule": rule}), {})
+        return read_features(files["a"])
+
+    first, now = features(FIRST_TISSUE_RULE), features(today.tissue_rule)
+    ink_on_glass = [192, 96]
+    assert ink_on_glass in first.coords.tolist() and ink_on_glass not in now.coords.tolist()
+    assert first.origin.matches(now.origin)
+    with pytest.raises(PylorusError, match="which this Pylorus does not have"):
+        features("of the future")
 
 
 def test_grey_artefacts_are_told_apart_by_shape():

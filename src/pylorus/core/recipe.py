@@ -4,6 +4,10 @@ from pydantic import Field
 
 from pylorus.core.settings import Frozen
 
+# Part of every recipe. Anything that changes which tiles are kept needs a new rule beside these,
+# since a stored model goes on finding tissue by the rule that it was validated with.
+FIRST_TISSUE_RULE, TISSUE_RULE = TISSUE_RULES = "colour-and-focus-1", "colour-and-focus-2"
+
 
 class Tiling(Frozen):
     size_um: float = Field(128, gt=0, le=20_000)
@@ -30,6 +34,12 @@ class Recipe(Frozen):
     def identity(self) -> str:
         """Equal where the features are, whatever the encoder's folder is called."""
         return self.model_copy(update={"encoder": ""}).digest()
+
+    def can_share_a_model(self, other: "Recipe") -> bool:
+        """Our tissue rules differ in the artefacts that they leave out, not in a tile's features."""
+        if {self.tissue_rule, other.tissue_rule} <= set(TISSUE_RULES):
+            other = other.model_copy(update={"tissue_rule": self.tissue_rule})
+        return self.identity() == other.identity()
 
     def __str__(self) -> str:
         tiling, stain = self.tiling, self.stain

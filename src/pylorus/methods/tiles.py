@@ -113,7 +113,8 @@ class Tiles(Method[TileSettings]):
 
     def load(self, folder: Path, target: Target, state: dict[str, Any]) -> Model:
         classifier = TileClassifier.load(folder, state, self.setup.options)
-        self.source = TileSource(classifier.recipe.tiling, self.setup.options, classifier.scaled)
+        recipe, scaled = classifier.recipe, classifier.scaled
+        self.source = TileSource(recipe.tiling, self.setup.options, scaled, recipe.tissue_rule)
         return TilesModel(classifier, state["labelled"], self)
 
     def describe(self, model: Model) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pylorus.cohort.inputs import input_files
-from pylorus.core.recipe import Recipe, Stain, Tiling
+from pylorus.core.recipe import TISSUE_RULE, Recipe, Stain, Tiling
 from pylorus.core.result import Exclusion
 from pylorus.engine.encoders import load_encoder
 from pylorus.engine.jobs import run_jobs
@@ -14,7 +14,6 @@ from pylorus.slides.embedding_cache import cache_path, find_features
 from pylorus.slides.embedding_encode import Embedder
 from pylorus.slides.embedding_input import Input, open_input
 from pylorus.slides.stain import fit_stain
-from pylorus.slides.tissue import TISSUE_RULE
 
 if TYPE_CHECKING:
     import pandas as pd

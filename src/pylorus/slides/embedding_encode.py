@@ -12,7 +12,7 @@ import numpy as np
 
 from pylorus.core.errors import PylorusError
 from pylorus.core.progress import progress
-from pylorus.core.recipe import Recipe
+from pylorus.core.recipe import TISSUE_RULES, Recipe
 from pylorus.engine.encoders import Encoder, encoder_for
 from pylorus.engine.memo import key_of
 from pylorus.engine.runtime import Runner
@@ -21,7 +21,6 @@ from pylorus.slides.features import FORMAT_VERSION, Source
 from pylorus.slides.features_writer import feature_writer
 from pylorus.slides.stream import Tile
 from pylorus.slides.tiling import TileGrid
-from pylorus.slides.tissue import TISSUE_RULE
 
 
 @dataclass(frozen=True)
@@ -35,10 +34,10 @@ class Embedder:
 
     @classmethod
     def of(cls, recipe: Recipe, options: Mapping[str, Any]) -> Self:
-        if recipe.tissue_rule != TISSUE_RULE:
+        if recipe.tissue_rule not in TISSUE_RULES:
             raise PylorusError(
-                f"This recipe finds tissue by the rule '{recipe.tissue_rule}', but this Pylorus "
-                f"has '{TISSUE_RULE}'. Use the release that made it, or train again."
+                f"This recipe finds tissue by the rule '{recipe.tissue_rule}', which this Pylorus "
+                "does not have. Use the release that made it, or train again."
             )
         encoder = encoder_for(recipe, options.get("encoder"))
         device, precision = options.get("device", "auto"), options.get("precision", "auto")
@@ -66,7 +65,7 @@ class Embedder:
     def write(self, opened: OpenInput, files: Mapping[Path, Recipe]) -> TileGrid:
         """Make each file by its recipe. The recipes differ only in their stain."""
         recipes = list(files.values())
-        grid = opened.plan(recipes[0].tiling)
+        grid = opened.plan(recipes[0].tiling, recipes[0].tissue_rule)
         precision = _runner(self).precision((grid.size, grid.size, 3))
         with ExitStack() as stack:
             writers = [stack.enter_context(feature_writer(path)) for path in files]

@@ -10,7 +10,7 @@ import numpy as np
 
 from pylorus.core.cache import Stamp, fingerprint, stamps
 from pylorus.core.errors import InputError
-from pylorus.core.recipe import Stain, Tiling
+from pylorus.core.recipe import TISSUE_RULE, Stain, Tiling
 from pylorus.core.units import Microns, span_in_pixels
 from pylorus.slides.images import read_image, resize
 from pylorus.slides.quality.marks import Mark
@@ -53,9 +53,9 @@ class Input:
         pixels = self.path.with_suffix("") if mirax else self.path
         return [pixels, *filter(None, [self.artefacts, self.core and self.core[0]])]
 
-    def find_tissue(self, slide: Slide) -> Tissue:
+    def find_tissue(self, slide: Slide, rule: str = TISSUE_RULE) -> Tissue:
         """On a microarray only this row's, since the other cores are other patients'."""
-        tissue = find_tissue(slide, self.artefacts)
+        tissue = find_tissue(slide, self.artefacts, rule)
         return _within_core(tissue, slide, *self.core) if self.core else tissue
 
 
@@ -77,13 +77,13 @@ class OpenInput:
             self._transforms[key] = tile_transform(stain, self.slide, on_device)
         return self._transforms[key]
 
-    def plan(self, tiling: Tiling) -> TileGrid:
+    def plan(self, tiling: Tiling, rule: str = TISSUE_RULE) -> TileGrid:
         if self.slide is None:
             return self._plan_unscaled(tiling.size_px)
         span = span_in_pixels(Microns(tiling.size_um), self.slide.mpp)
         if self.item.kind == "image" and max(self.size) <= _ONE_TILE * span:
             return TileGrid(np.zeros((1, 2), np.int64), span, tiling.size_px, span)
-        self.tissue = self.tissue or self.item.find_tissue(self.slide)
+        self.tissue = self.tissue or self.item.find_tissue(self.slide, rule)
         return plan_tiles(self.slide, self.tissue, tiling)
 
     def tiles(self, grid: TileGrid, transform: Transform) -> Generator[Tile, None, None]:

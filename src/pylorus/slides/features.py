@@ -33,7 +33,7 @@ class Origin(Frozen):
     def matches(self, other: "Origin") -> bool:
         if self.recipe and other.recipe:
             same_scale = self.tile_um == other.tile_um
-            return same_scale and self.recipe.identity() == other.recipe.identity()
+            return same_scale and self.recipe.can_share_a_model(other.recipe)
         return self == other
 
     def __str__(self) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pylorus.engine.cores import allotted_cores
 from pylorus.slides.formats.source import Pixels
 from pylorus.slides.pyramid import Cutout
+from pylorus.slides.quality.fill import without_black
 from pylorus.slides.reader import Slide
 from pylorus.slides.tiling import TileGrid
 
@@ -42,6 +43,7 @@ def stream_tiles(
         for index, cutout in task:
             pixels = cutout.render((grid.size, grid.size))
             if not cutout.corrupt:
+                pixels = without_black(pixels) if grid.black_fill else pixels
                 x, y = grid.coords[index].tolist()
                 tiles.append(Tile(index, x, y, transform(pixels, x, y) if transform else pixels))
         return tiles

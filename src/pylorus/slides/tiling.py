@@ -22,6 +22,7 @@ class TileGrid:
     span: int  # a tile's side in level-0 pixels
     size: int  # its side in the pixels delivered
     stride: int  # between neighbours, in level-0 pixels
+    black_fill: bool = False  # whether black stands for what was never scanned
 
     def __len__(self) -> int:
         return len(self.coords)
@@ -51,7 +52,8 @@ def plan_tiles(slide: Slide, tissue: Tissue, tiling: Tiling) -> TileGrid:
             f"{slide.path.name} has {tissue.area_mm2:.2g} mm2 of clean tissue, too little to fill "
             f"{tiling.min_tissue:.0%} of any {tiling.size_um:g} um tile: use a smaller --tile-um."
         )
-    return TileGrid(np.column_stack([xs[columns], ys[rows]]), span, tiling.size_px, stride)
+    coords = np.column_stack([xs[columns], ys[rows]])
+    return TileGrid(coords, span, tiling.size_px, stride, tissue.black_fill)
 
 
 def covered_share(

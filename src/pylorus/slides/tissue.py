@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from pylorus.core.errors import InputError
 from pylorus.core.options import PathArg
+from pylorus.core.recipe import FIRST_TISSUE_RULE, TISSUE_RULE
 from pylorus.core.units import Mpp, area_in_mm2
-from pylorus.slides.formats.source import Pixels
+from pylorus.slides.formats.source import BACKGROUND, Pixels
 from pylorus.slides.quality.colour import mark_colours
+from pylorus.slides.quality.fill import black_fill
 from pylorus.slides.quality.focus import find_blur
 from pylorus.slides.quality.marks import ARTEFACTS, Mark, read_grandqc
 from pylorus.slides.reader import Slide
 
-# Part of every recipe. Change it with anything that changes which tiles are kept.
-TISSUE_RULE = "colour-and-focus-1"
 _MPP = 8
 _MOST_PIXELS = 4_000_000
 
@@ -29,6 +29,7 @@ class Tissue:
     thumbnail: Pixels
     marks: NDArray[np.uint8]  # a `Mark` for each pixel
     mpp: Mpp
+    black_fill: bool = False  # whether the file shows black where nothing was scanned
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
@@ -47,22 +48,32 @@ class Tissue:
         return {mark.name.lower(): float(counts[mark] / total) for mark in ARTEFACTS}
 
 
-def find_tissue(slide: Slide, artefacts: PathArg | None = None) -> Tissue:
-    """`artefacts` is a GrandQC mask of the slide, to use in place of our own rules."""
+def find_tissue(slide: Slide, artefacts: PathArg | None = None, rule: str = TISSUE_RULE) -> Tissue:
+    """`artefacts` is a GrandQC mask of the slide, to use in place of our own rules.
+
+    `rule` is a stored recipe's `tissue_rule`.
+    """
     coarsest = slide.mpp * (slide.size[0] * slide.size[1] / _MOST_PIXELS) ** 0.5
     mpp = Mpp(max(_MPP, coarsest, slide.mpp))
     thumbnail = slide.thumbnail(mpp)
     size = thumbnail.shape[1], thumbnail.shape[0]
+    fill = black_fill(thumbnail) & (rule != FIRST_TISSUE_RULE)
+    thumbnail[fill] = BACKGROUND
     if artefacts is not None:
         marks = read_grandqc(Path(artefacts), slide.size, size)
     else:
-        marks = mark_colours(thumbnail, mpp)
+        marks = mark_colours(thumbnail, mpp, rule=rule)
         marks[find_blur(slide, marks == Mark.TISSUE)] = Mark.BLUR
-    marks[slide.unscanned(*size)] = Mark.GLASS
-    tissue = Tissue(thumbnail, marks, mpp)
+    marks[slide.unscanned(*size) | fill] = Mark.GLASS
+    tissue = Tissue(thumbnail, marks, mpp, bool(fill.any()))
     slide.refuse_if_changed()
     slide.refuse_if_corrupt(tissue.area_mm2 / area_in_mm2(1, slide.mpp))
     if not tissue.mask.any():
+        if np.ptp(thumbnail, axis=2).max() <= 2 and np.ptp(thumbnail) > 50:
+            raise InputError(
+                f"{slide.path.name} is a greyscale picture, which is not supported: tissue is found "
+                "and analysed by the colours of H&E. Export it again in RGB colour."
+            )
         found = [
             f"{name.replace('_', ' ')} {share:.0%}"
             for name, share in tissue.shares.items()

@@ -95,7 +95,7 @@ def _sample(
         for item in patient.slides:
             try:
                 opened = stack.enter_context(open_input(item))
-                planned.append((opened, opened.plan(recipe.tiling)))
+                planned.append((opened, opened.plan(recipe.tiling, recipe.tissue_rule)))
             except InputError as error:
                 excluded.append(Exclusion(item.id, str(error)))
         if not planned:

@@ -65,7 +65,7 @@ def map_slide(classifier: TileClassifier, item: Input) -> SlideMap:
             "Train it again with the images' microns per pixel: --mpp, or an 'mpp' column."
         )
     with open_input(item) as opened:
-        grid = opened.plan(classifier.recipe.tiling)
+        grid = opened.plan(classifier.recipe.tiling, classifier.recipe.tissue_rule)
         slide, tissue = opened.slide, opened.tissue
         assert slide and tissue
         runner = classifier.backbone.runner(len(grid))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pylorus.core.recipe import Stain, Tiling
+from pylorus.core.recipe import TISSUE_RULE, Stain, Tiling
 from pylorus.core.result import Exclusion
 from pylorus.engine.jobs import run_jobs
 from pylorus.engine.memo import key_of
@@ -30,8 +30,14 @@ class TileSource:
     Unless `scaled`, images are tiled in their own pixels, whatever their `mpp`.
     """
 
-    def __init__(self, tiling: Tiling, options: Mapping[str, Any], scaled: bool = True) -> None:
-        self.tiling, self.options, self.scaled = tiling, options, scaled
+    def __init__(
+        self,
+        tiling: Tiling,
+        options: Mapping[str, Any],
+        scaled: bool = True,
+        rule: str = TISSUE_RULE,
+    ) -> None:
+        self.tiling, self.options, self.scaled, self.rule = tiling, options, scaled, rule
         self.inputs: dict[str, Input] = {}
         self.grids: dict[str, TileGrid] = {}
         self._keys: dict[str, str] = {}
@@ -46,7 +52,9 @@ class TileSource:
             inputs = {k: replace(item, mpp=None, fallback_mpp=None) for k, item in inputs.items()}
         records: dict[str, Any] = {row["id"]: row for row in rows.to_dict("records")}
         jobs = {name: (item, records[name]) for name, item in inputs.items()}
-        found, failures = run_jobs(partial(_plan, self.tiling, choose), jobs, "Finding tiles")
+        found, failures = run_jobs(
+            partial(_plan, self.tiling, self.rule, choose), jobs, "Finding tiles"
+        )
         table = []
         for name, (grid, truth, key) in found.items():
             self.inputs[name], self.grids[name], self._keys[name] = inputs[name], grid, key
@@ -96,10 +104,12 @@ class TileSource:
                 yield tile.pixels
 
 
-def _plan(tiling: Tiling, choose: Chooser, job: tuple[Input, Row]) -> tuple[TileGrid, Any, str]:
+def _plan(
+    tiling: Tiling, rule: str, choose: Chooser, job: tuple[Input, Row]
+) -> tuple[TileGrid, Any, str]:
     item, row = job
     with open_input(item) as opened:
-        grid = opened.plan(tiling)
+        grid = opened.plan(tiling, rule)
         kept, truth = choose(row, opened, grid)
         grid = grid.select(kept)
         # Decoding them now turns a damaged file into one exclusion, not a failure in mid-training.

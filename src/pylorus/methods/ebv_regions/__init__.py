@@ -133,7 +133,8 @@ class EbvRegions(Method[EbvRegionsSettings]):
             for region, stored in state["regions"].items()
         }
         counter = LymphocyteCounter.load(folder, state["nuclei"], options)
-        slides = Slides(TileSource(classifiers[TUMOUR].recipe.tiling, options), counter)
+        recipe = classifiers[TUMOUR].recipe
+        slides = Slides(TileSource(recipe.tiling, options, rule=recipe.tissue_rule), counter)
         gate = Gate.load(folder / "gate", state["gate"], options)
         return EbvRegionsModel(gate, classifiers, slides, counter)
 

@@ -89,22 +89,25 @@ class StoredTiles:
                     yield values[..., :3]
 
     def _index(self, planes: Sequence[TiffPage | TiffFrame]) -> tuple[np.ndarray, np.ndarray]:
-        """Where each piece lies in the file, as colour planes x rows x columns."""
+        """Where each piece lies in the file, as colour planes x rows x columns of one focal plane."""
         page = self.page
         if self.raw:
             # Uncompressed rows can be cut anywhere, even if the file calls them one strip.
             self.tile = page.imagewidth, _RAW_BAND_ROWS
-            band = page.nbytes // page.imagelength * _RAW_BAND_ROWS
-            starts = np.arange(0, page.nbytes, band)
+            total = page.nbytes // page.imagedepth
+            band = total // page.imagelength * _RAW_BAND_ROWS
+            starts = np.arange(0, total, band)
             offsets = np.array([plane.dataoffsets[0] + starts for plane in planes])
-            lengths = np.array([np.minimum(band, page.nbytes - starts)] * len(planes))
+            lengths = np.array([np.minimum(band, total - starts)] * len(planes))
         else:
             offsets = np.array([plane.dataoffsets for plane in planes], np.int64)
             lengths = np.array([plane.databytecounts for plane in planes], np.int64)
         rows, columns = -(-page.imagelength // self.tile[1]), -(-page.imagewidth // self.tile[0])
-        if not offsets.size or offsets.size % (rows * columns) or offsets.size != lengths.size:
+        depth = 1 if self.raw else -(-page.imagedepth // page.tiledepth)
+        shape = len(planes) * (page.samplesperpixel if is_planar(page) else 1), depth, rows, columns
+        if not 0 < offsets.size == lengths.size == np.prod(shape):
             raise Incomplete
-        return offsets.reshape(-1, rows, columns), lengths.reshape(-1, rows, columns)
+        return offsets.reshape(shape)[:, 0], lengths.reshape(shape)[:, 0]
 
     def _values(self, column: int, row: int, reduction: int) -> np.ndarray | None:
         pieces = [self._read(plane, row, column) for plane in range(len(self.offsets))]

@@ -24,6 +24,7 @@ from pylorus.slides.formats.tiff import is_whole_tiff
 from pylorus.slides.images import TIFF_SIGNATURES, rgb_of
 
 _BLOCK = 512
+_LIMITS = re.compile("not supported|Unsupported TIFF compression|Unrecognized image format")
 _CZI_HEADER = struct.Struct("<84xQQ4xQ")  # where its directory, metadata and attachments lie
 _MAKER_KEYS = ("dicom.Manufacturer", "tiff.Make", "philips.DICOM_MANUFACTURER", "openslide.vendor")
 _MODEL_KEYS = (
@@ -72,7 +73,7 @@ def open_kfb(path: Path) -> Source:
 
 def _names_a_limit(error: Exception) -> bool:
     """OpenSlide has one kind of error, so only its words tell a limit of its own from damage."""
-    return bool(re.search("not supported|unsupported (tiff|transfer|photo)", str(error).lower()))
+    return bool(_LIMITS.search(str(error)))
 
 
 def _is_whole(path: Path) -> bool:

@@ -12,12 +12,12 @@ from pylorus.core.cache import cache_folder
 from pylorus.core.errors import InputError
 from pylorus.core.files import atomic
 from pylorus.core.progress import progress
+from pylorus.core.recipe import TISSUE_RULE
 from pylorus.engine.memo import key_of
 from pylorus.slides.embedding_input import Input
 from pylorus.slides.nuclei.detector import Detector, NucleusRules
 from pylorus.slides.nuclei.maps import Nuclei
 from pylorus.slides.reader import Slide, open_slide
-from pylorus.slides.tissue import TISSUE_RULE
 
 FORMAT_VERSION = 1
 _FIELD_CELL_UM = 8

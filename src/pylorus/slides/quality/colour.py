@@ -9,7 +9,10 @@ Thresholds are fixed, not taken from a histogram, so a slide need not hold both 
 import cv2
 import numpy as np
 
+from pylorus.core.recipe import FIRST_TISSUE_RULE, TISSUE_RULE
 from pylorus.slides.formats.source import BACKGROUND, Pixels
+from pylorus.slides.quality import pen
+from pylorus.slides.quality.fill import black_fill
 from pylorus.slides.quality.marks import Mark
 from pylorus.slides.quality.shapes import Piece, closed, grown, pieces, smoothed, without_specks
 
@@ -32,10 +35,14 @@ _MUCOSA_UM = 800
 _SURROUNDINGS_UM = 600
 
 
-def mark_colours(thumbnail: Pixels, mpp: float, folds: bool = True) -> np.ndarray:
+def mark_colours(
+    thumbnail: Pixels, mpp: float, folds: bool = True, rule: str = TISSUE_RULE
+) -> np.ndarray:
+    if rule != FIRST_TISSUE_RULE:
+        thumbnail = np.where(black_fill(thumbnail)[..., None], np.uint8(BACKGROUND), thumbnail)
     flat = _is_flat(thumbnail)
-    density = smoothed(_density(thumbnail, flat), _CELL_GROUP_UM / mpp)
-    red, green, blue = cv2.split(density)
+    density = _density(thumbnail, flat)
+    red, green, blue = cv2.split(smoothed(density, _CELL_GROUP_UM / mpp))
     pinkness = green - (red + blue) / 2
     stained = (pinkness > 0.01 + np.minimum(0.15 * green, 0.08)) & (red < 1.25 * green)
     stained &= (pinkness > 0.035) | ~flat  # Pale tissue has texture; tinted glass has none.
@@ -43,10 +50,14 @@ def mark_colours(thumbnail: Pixels, mpp: float, folds: bool = True) -> np.ndarra
     solid = ~without_specks(~solid, min(_HOLE_UM2 / mpp**2, solid.sum()))
     solid = without_specks(solid, min(_SPECK_UM2 / mpp**2, solid.size / 4))
     marks = np.where(solid, np.uint8(Mark.TISSUE), np.uint8(Mark.GLASS))
-    ink = _coloured_ink(red, green, blue, stained, mpp)
+    seen = None if rule == FIRST_TISSUE_RULE else pen.Seen.of(density, mpp)
+    ink = _coloured_ink(red, green, blue, stained, mpp, seen)
     shadows = [_thin_shadows(channel, mpp) for channel in (red, green, blue)]
     grey = (_is_grey([red, green, blue], 0.25, 0.82) | _is_grey(shadows, 0.8, 0.7)) & ~ink
     dirt = _sort_grey(closed(grey, _MARGIN_UM / mpp), mpp)
+    if seen:
+        ink |= pen.smooth_ink(seen, solid)
+        ink |= pen.strokes(seen, solid, ink | (dirt == Mark.PEN))
     margin = max(1, _MARGIN_UM / mpp)
     if folds:
         marks[_folds(red, green, solid, solid & stained & ~ink & ~grey, mpp)] = Mark.FOLD
@@ -74,8 +85,15 @@ def _density(thumbnail: Pixels, flat: np.ndarray) -> np.ndarray:
 
 
 def _coloured_ink(
-    red: np.ndarray, green: np.ndarray, blue: np.ndarray, stained: np.ndarray, mpp: float
+    red: np.ndarray,
+    green: np.ndarray,
+    blue: np.ndarray,
+    stained: np.ndarray,
+    mpp: float,
+    seen: pen.Seen | None,
 ) -> np.ndarray:
+    """Without `seen`, red is judged by its colour alone."""
+
     def spread(sure: np.ndarray, likely: np.ndarray) -> np.ndarray:
         return likely & grown(without_specks(sure, _INK_UM2 / mpp**2), _INK_REACH_UM / mpp)
 
@@ -90,7 +108,11 @@ def _coloured_ink(
     on_glass = (tissue_near < 0.1) & (glass_near > tissue_near)
     pure_red = (blue - red > 0.48 * green + 0.02) & (blue > 0.66 * green)
     over_tissue = (green > 0.75) & (blue - red > 0.41 * green) & (blue > 0.655 * green)
-    return cool | spread(pure_red & on_glass | over_tissue, reddish)
+    if seen:
+        sure = pen.red_ink(seen, (pure_red | over_tissue) & on_glass, over_tissue)
+    else:
+        sure = pure_red & on_glass | over_tissue
+    return cool | spread(sure, reddish)
 
 
 def _is_grey(density: list[np.ndarray], least: float, evenness: float) -> np.ndarray:

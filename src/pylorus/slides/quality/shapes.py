@@ -27,6 +27,20 @@ class Piece:
     def filled(self) -> np.ndarray:
         return cv2.fillPoly(np.zeros(self.mask.shape, np.uint8), [self.outline], 1) > 0
 
+    def with_margin(
+        self, margin: int, shape: tuple[int, ...]
+    ) -> tuple[tuple[slice, ...], np.ndarray]:
+        """A wider window, within a whole of this shape, and the piece's mask in it."""
+        room = [
+            (min(margin, own.start), min(margin, side - own.stop))
+            for own, side in zip(self.window, shape, strict=True)
+        ]
+        window = tuple(
+            slice(own.start - before, own.stop + after)
+            for own, (before, after) in zip(self.window, room, strict=True)
+        )
+        return window, np.pad(self.mask, room)
+
 
 def pieces(mask: np.ndarray, least_area: float) -> Iterator[Piece]:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
@@ -56,6 +70,10 @@ def grown(mask: np.ndarray, radius: float) -> np.ndarray:
 
 def closed(mask: np.ndarray, radius: float) -> np.ndarray:
     return ~grown(~grown(mask, radius), radius)
+
+
+def opened(mask: np.ndarray, radius: float) -> np.ndarray:
+    return grown(~grown(~mask, radius), radius)
 
 
 def smoothed(values: np.ndarray, side: float) -> np.ndarray:
