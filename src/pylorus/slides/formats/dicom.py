@@ -64,10 +64,12 @@ class _Image:
 
 def open_dicom(path: Path) -> Source:
     """`path` is a folder with one slide, or any one of a slide's files."""
+    from pydicom.errors import BytesLengthException
+
     with warnings.catch_warnings(action="ignore"):  # pydicom's, of untidy values that we never use
         try:
             return _source(_images(path))
-        except (*_DAMAGE, ArithmeticError) as error:
+        except (*_DAMAGE, ArithmeticError, BytesLengthException) as error:
             raise Incomplete from error
 
 

@@ -1,7 +1,7 @@
 """Decoding a DICOM slide's frames ourselves, where OpenSlide does not."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -106,7 +106,7 @@ def _frame_pieces(stream: BinaryIO, header: Dataset) -> list[list[tuple[int, int
     return [pieces[first:end] for first, end in pairwise([*firsts, len(pieces)])]
 
 
-def _frame_numbers(headers: list[Dataset], count: int, shape: tuple[int, int]) -> np.ndarray:
+def _frame_numbers(headers: Sequence[Dataset], count: int, shape: tuple[int, int]) -> np.ndarray:
     """The frame of the first focal plane at each row and column, or -1."""
     groups = [
         group for header in headers for group in header.get("PerFrameFunctionalGroupsSequence", ())
@@ -143,7 +143,7 @@ def _decompressor(header: Dataset) -> Callable[[bytes], np.ndarray]:
         return imagecodecs.jpegxl_decode
     dtype, samples = f"<u{header.BitsAllocated // 8}", header.SamplesPerPixel
 
-    def arranged(data: bytes, planar: bool) -> np.ndarray:
+    def arranged(data: bytes | bytearray, planar: bool) -> np.ndarray:
         values = np.frombuffer(data, dtype)
         if planar:
             return np.dstack(list(values.reshape(samples, header.Rows, header.Columns)))

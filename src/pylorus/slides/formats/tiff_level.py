@@ -30,6 +30,12 @@ _RAW_BAND_ROWS = 64
 _SAMPLED_TILES = 32
 
 
+def tiff_level(planes: Sequence[TiffPage | TiffFrame], full_size: tuple[int, int]) -> Level:
+    """An unpadded 8-bit image of one of our own files, which follow no scanner's conventions."""
+    stored = StoredTiles(planes)
+    return stored.level(max(full_size) / max(stored.size), bits=8)
+
+
 class StoredTiles:
     def __init__(self, planes: Sequence[TiffPage | TiffFrame]) -> None:
         page = planes[0].keyframe
