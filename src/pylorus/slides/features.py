@@ -40,7 +40,7 @@ class Origin(Frozen):
     def matches(self, other: "Origin") -> bool:
         if self.recipe and other.recipe:
             same_scale = self.tile_um == other.tile_um
-            return same_scale and self.recipe.identity() == other.recipe.identity()
+            return same_scale and self.recipe.can_share_a_model(other.recipe)
         if self.tool == "stamp" and self.tile_um is None:  # A stored model may lack the size.
             return self == other.model_copy(update={"tile_um": None, "tile_px": None})
         return self == other

@@ -12,13 +12,13 @@ from pylorus.core.cache import cache_folder
 from pylorus.core.checksums import atomic_with_checksum, is_intact
 from pylorus.core.errors import InputError
 from pylorus.core.progress import progress
+from pylorus.core.recipe import TISSUE_RULE
 from pylorus.engine.memo import key_of
 from pylorus.slides.embedding_input import Input
 from pylorus.slides.nuclei.detector import Detector, NucleusRules
 from pylorus.slides.nuclei.maps import Nuclei
 from pylorus.slides.nuclei.scale import ScaleCheck
 from pylorus.slides.reader import Slide, open_slide
-from pylorus.slides.tissue import TISSUE_RULE
 
 FORMAT_VERSION = 1
 _SCALE_RULE = 1  # In the key, so that no count is reused that has not passed the check of scale.
