@@ -73,6 +73,8 @@ def test_copies_are_harmless_for_one_patient_or_where_nothing_is_learnt(tmp_path
     paths = [write(tmp_path, name, "svs", 0) for name in "ab"]
     assert len(read_cohort(pd.DataFrame({"patient": "p", "slide": paths})).rows) == 2
     assert len(read_inputs(paths).rows) == 2
+    table = pd.DataFrame({"patient": ["p", "q"], "slide": paths})
+    assert len(read_cohort(table, allow_copies=True).rows) == 2
 
 
 def test_both_kinds_of_input_are_located_and_compared(tmp_path):

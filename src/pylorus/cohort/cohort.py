@@ -43,12 +43,16 @@ def read_cohort(
     options: TableOptions | None = None,
     kinds: Sequence[str] = KINDS,
     need_patients: bool = True,
+    allow_copies: bool = False,
 ) -> Cohort:
-    """Read a cohort table. Where it has several of `kinds`, the first is its input."""
+    """Read a cohort table. Where it has several of `kinds`, the first is its input.
+
+    Where patients are needed, two may not have the same content, unless `allow_copies`.
+    """
     options = options or {}
     clinical, folder = options.get("clinical"), options.get("files")
     if not isinstance(source, pd.DataFrame) and Path(source).is_dir() and clinical is not None:
-        source, clinical, folder, need_patients = clinical, None, source, True
+        source, clinical, folder = clinical, None, source
     rows, clinical_rows = _read_tables(source, clinical, options)
     rows, excluded = _with_patients(rows, table_name(source), need_patients, folder is not None)
     patients = rows["patient"].tolist()
@@ -60,7 +64,7 @@ def read_cohort(
         excluded += unmatched
     rows, absent = _with_files(rows, bases, kinds, options.get("missing", ()))
     excluded += absent
-    if need_patients:
+    if need_patients and not allow_copies:
         refuse_copies(rows)
 
     if clinical_rows is not None:
