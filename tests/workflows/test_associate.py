@@ -37,14 +37,14 @@ def test_the_command_matches_r_on_the_lung_data(cli, data, tmp_path):
         "--time",
         "time",
         "--event",
-        "status",
+        "status=2",
         "--adjust",
         "sex",
         "--against",
         "sex",
     )
     done = cli("associate", data / "statistics/lung.csv", *arguments, "-o", tmp_path)
-    assert done.status == 0 and "1 is censored and 2 is the event" in done.text
+    assert done.status == 0
     cox = pd.read_csv(tmp_path / "cox.csv").query("model == 'adjusted, score uncut'")
     assert cox["term"].tolist() == ["age", "sex: 2 vs 1"]
     assert cox["coefficient"].tolist() == approx(list(wanted["coef"].values()), abs=1e-6)

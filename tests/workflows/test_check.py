@@ -16,7 +16,7 @@ def save(path, values):
 def features(tmp_path):
     """Twelve patients at six sites, each of which has both classes."""
     for number in range(12):
-        save(tmp_path / f"s{number}.h5", np.ones((3, 4)))
+        save(tmp_path / f"s{number}.h5", np.full((3, 4), number + 1.0))
     rows = [(f"p{n}", f"s{n}.h5", f"h{n // 2}", ["neg", "pos"][n % 2]) for n in range(12)]
     table = pd.DataFrame(rows, columns=["patient", "features", "site", "ebv"])
     table.to_csv(tmp_path / "cohort.csv", index=False)
@@ -78,7 +78,7 @@ def test_annotations_are_drawn_on_their_slide(data, tmp_path):
 
 def test_a_large_cohorts_features_are_sampled_and_a_missing_file_is_still_found(tmp_path):
     for number in range(520):
-        save(tmp_path / f"{number}.h5", np.ones((3, 4)))
+        save(tmp_path / f"{number}.h5", np.full((3, 4), number + 1.0))
     paths = [tmp_path / f"{number}.h5" for number in range(521)]
     checked = pylorus.check(pd.DataFrame({"patient": range(521), "features": paths}))
     assert "only 20 of them were read" in checked.summary
@@ -87,12 +87,15 @@ def test_a_large_cohorts_features_are_sampled_and_a_missing_file_is_still_found(
 
 def test_lesions_in_a_table_of_features_are_counted_as_train_counts_them():
     table = pd.DataFrame({"patient": [*"abcdef"] * 2, "size": range(12), "msi": [*"yyynnnnnnyyy"]})
-    assert "Target msi: 12 rows" in pylorus.check(table, "msi", folds=2).summary
+    assert "two values for one patient" in pylorus.check(table, "msi", folds=2).problems[0]
+    lesions = table.assign(id=[f"lesion{number}" for number in range(12)])
+    assert "Target msi: 12 rows" in pylorus.check(lesions, "msi", folds=2).summary
 
 
 def test_t_stages_are_counted_in_the_grades_that_train_learns(tmp_path):
-    for name in [f"{number}.mha" for number in range(6)] + ["mask.mha"]:
-        sitk.WriteImage(sitk.GetImageFromArray(np.ones((3, 3, 3), np.uint8)), tmp_path / name)
+    for value, name in enumerate(["mask", *range(6)], 1):
+        image = sitk.GetImageFromArray(np.full((3, 3, 3), value, np.uint8))
+        sitk.WriteImage(image, tmp_path / f"{name}.mha")
     table = pd.DataFrame({"patient": range(6), "T": ["T1", "T2", "T3", "T3", "T4a", "T4b"]})
     table = table.assign(ct=[tmp_path / f"{n}.mha" for n in range(6)], mask=tmp_path / "mask.mha")
     assert "2 'mild', 2 'moderate', 2 'severe'" in pylorus.check(table, "T", folds=2).summary

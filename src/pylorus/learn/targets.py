@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from pylorus.cohort.columns import find_column
-from pylorus.cohort.labels import labels_as, per_patient
+from pylorus.cohort.labels import labels_as, per_patient, refuse_torn_patients
 from pylorus.cohort.survival import read_survival
 from pylorus.core.errors import PylorusError
 from pylorus.core.result import Exclusion
@@ -52,6 +52,7 @@ def labelled_cases(
             target = Target(name=name, classes=tuple(classes))
         else:
             labels = relabel(column, target.classes)
+        refuse_torn_patients(rows, labels)
         outcomes.append((target, labels.to_frame("truth")))
     excluded: list[Exclusion] = []
     if request.time and request.event:

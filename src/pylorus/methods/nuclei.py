@@ -15,7 +15,7 @@ from pylorus.engine.jobs import run_jobs
 from pylorus.learn.cases import Cases, Target
 from pylorus.learn.loop_batches import hold_out_patients
 from pylorus.learn.method import Fit, Model
-from pylorus.learn.nuclei.labels import Labelled, read_labelled
+from pylorus.learn.nuclei.labels import Labelled, class_names, read_labelled
 from pylorus.learn.nuclei.model import NucleusFinder
 from pylorus.learn.nuclei.scoring import calibrated, find_all, outline_quality, paired
 from pylorus.learn.nuclei.settings import NucleiSettings
@@ -80,7 +80,7 @@ class Nuclei(Method[NucleiSettings]):
                 f"`annotation` (points or outlines). {listing((e.reason for e in excluded), 1)}"
             )
         self._labelled |= {items[name].path: each for name, each in read.items()}
-        classes = tuple(sorted({name for each in read.values() for name in each.names} - {""}))
+        classes = class_names(name for each in read.values() for name in each.names)
         found = Target(name=self.name, kind="regions", classes=classes or _ONE_CLASS)
         target = request.known.get(self.name, found)
         for name in self.settings.lymphocytes or ():

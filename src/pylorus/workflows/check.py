@@ -114,7 +114,7 @@ def check(
 
 
 def _read(source: TableArg, options: Options) -> Cohort:
-    if is_table(source):
+    if is_table(source) or (options.get("clinical") is not None and Path(str(source)).is_dir()):
         return read_cohort(source, options)
     # A folder may hold several kinds of file, of which a model takes one.
     found = read_inputs(source, options)

@@ -86,7 +86,7 @@ def radiomics(
         if file.name.casefold() == "excluded.csv":
             raise PylorusError("excluded.csv is written beside the features: choose another name.")
         check_table_output(file, inputs)
-    read = part.of(read_cohort(cohort, options, ("ct",)))
+    read = part.of(read_cohort(cohort, options, ("ct",), allow_copies=True))
     if not {"ct", "mask"} <= set(read.rows):
         raise PylorusError("The table needs 'ct' and 'mask' columns: see --column ct=NAME.")
 
