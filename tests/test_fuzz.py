@@ -330,5 +330,5 @@ def test_what_longer_searches_found(annotations, tmp_path, name, content, messag
 
 def test_a_signed_colour_is_still_a_colour(tmp_path):
     drawn = OUTLINES["imagescope.xml"].replace("65280", str(0xFF00FF00 - 2**32))
-    slide = SimpleNamespace(size=(640, 320))
+    slide = SimpleNamespace(size=(640, 320), path=tmp_path / "a.svs")
     assert read_annotations(written(tmp_path / "a.xml", drawn), slide)[0].colour == "#00ff00"

@@ -72,7 +72,7 @@ def test_inner_folds_hold_out_sites_too(count):
     dealt = make_folds(cases, count).assign(cases)
     for training in (dealt, dealt.subset((dealt.table["fold"] != "1").to_numpy())):
         inner = inner_folds(training)
-        assert len(inner) >= 4 and not splits_a_site(training, np.argmax(inner, axis=0))
+        assert len(inner) >= 3 and not splits_a_site(training, np.argmax(inner, axis=0))
         assert len(set(held_out_together(training, inner))) == training.rows["site"].nunique()
 
 

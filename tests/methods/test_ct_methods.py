@@ -155,7 +155,10 @@ def test_the_nomogram_reads_the_models_own_probabilities(rows):
     by_hand = np.polyval(np.polyfit(chance[1], np.log(chances / (1 - chances)), 1), place)
     np.testing.assert_allclose(expit(by_hand), predicted, atol=0.03)
     numbers = model_findings("m", fit.model, cases).numbers()["targets"]["advanced"]["ct"]["m"]
-    assert len(numbers["coefficients"]) == np.count_nonzero(part.head.weights)
+    table = pd.DataFrame(numbers["coefficients"]).set_index("Feature")
+    own, rest = table.loc["Intercept", "For yes"], table.drop(index="Intercept")
+    from_table = own + ((values[rest.index] - rest["Mean"]) / rest["SD"]) @ rest["For yes"]
+    np.testing.assert_allclose(expit(from_table), predicted, atol=1e-6)
 
 
 def test_slides_join_ct_for_the_patients_who_have_both(rows, tmp_path):

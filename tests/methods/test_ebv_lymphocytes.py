@@ -179,7 +179,7 @@ def tracer(folder, cohort, small):
 
     def watched_fit(self, tiles, *rest):
         fitted = fit(self, tiles, *rest)
-        learnt[id(fitted.classifier)] = set(tiles["patient"])
+        learnt[id(fitted)] = set(tiles["patient"])
         return fitted
 
     def watched_predict(self, cases):

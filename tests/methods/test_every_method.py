@@ -38,7 +38,7 @@ METHODS = {
 QUICKER = {
     "ebv-tracer": {"train": "head", "overlap": 0},
     "segment": {"tiles_per_epoch": 8},
-    "nuclei": {"epochs": 1, "steps": 2},
+    "nuclei": {"epochs": 1, "steps": 20, "batch": 2, "rate": 0.003},
 }
 #: What a held-out case's own labels may change: the labels, and the marks that they give.
 FROM_LABELS = r"^(truth|drawn|dice|agreed_px_.*|drawn_px_.*|.* found as .*)$"
@@ -105,10 +105,16 @@ def trained(request, cohort, work):
     return request.param, train(request.param, cohort, work / "runs" / request.param)
 
 
+def with_nuclei_found(predictions):
+    """How many were found of each class, whatever they truly were."""
+    pairs = predictions.filter(regex=r" found as [^(]")
+    return predictions.join(pairs.T.groupby(lambda name: name.split(" as ")[1]).sum().T)
+
+
 def test_a_folds_own_labels_do_not_change_its_predictions(trained, flipped, tmp_path):
     name, run = trained
     before, after = (
-        each.predictions.set_index(["target", "method", "id"]).sort_index()
+        with_nuclei_found(each.predictions).set_index(["target", "method", "id"]).sort_index()
         for each in (run, train(name, flipped, tmp_path))
     )
     both = before.index.intersection(after.index)
@@ -125,9 +131,9 @@ def strange(cohort, work):
     """A new patient whose every input is of another kind than the cohort's."""
     faded = Scanner(density=(2.6, 0.9, 1.4))
     slide = draw_slide(work / "strange.svs", (920, 460), 0.5, scanner=faded, seed=77)
-    field = cv2.GaussianBlur(read_image(cohort["image"][0]), (0, 0), 3)[..., [2, 1, 0]]
-    write_image(image := work / "strange.png", np.ascontiguousarray(field))
-    voxels, mask = phantom(7, 77, 900)
+    field = 255 * (read_image(cohort["image"][0]) / 255) ** (1.9, 1.3, 0.7)
+    write_image(image := work / "strange.png", field.astype(np.uint8))
+    voxels, mask = phantom(7, 77, 400)
     (features,) = embedded([slide], work / "strange-features")
     files = {"slide": slide, "image": image, "features": features, "mpp": 0.5, "age": 60}
     files |= {
@@ -143,6 +149,7 @@ def test_an_input_unlike_the_training_ones_is_flagged_and_never_ruled_out(
     name, run = trained
     rows = pd.concat([strange, cohort[:1]]).filter(["patient", *METHODS[name][0]])
     result = pylorus.predict(run, rows, tmp_path, encoder=PIXELS["encoder"], precision="float32")
+    assert not result.excluded
     found = result.predictions.set_index("patient")
     assert (
         found.loc[["stranger"], "unusual"].all() and not found.loc[["patient-0"], "unusual"].any()

@@ -226,7 +226,8 @@ def test_a_specimen_is_visited_corrected_and_saved(mapped, maps, visit, no_figur
     page = visit(maps)
 
     def strip(number):
-        box = page.locator(f"[data-strip='{number}'] .strip").bounding_box()
+        while not (box := page.locator(f"[data-strip='{number}'] .strip").bounding_box()):
+            continue  # It was redrawn between being found and being measured.
         return box["x"], box["y"] + box["height"] / 2, box["width"]
 
     # The click lands on the line of the strip, where the focus of por was drawn.

@@ -1,7 +1,6 @@
 """`INPUT...`: files, folders and tables, as one cohort."""
 
 import os
-import re
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
@@ -13,7 +12,8 @@ from pylorus.cohort.clinical import join_clinical
 from pylorus.cohort.cohort import Cohort, read_cohort, read_rows, with_typed_roles
 from pylorus.cohort.folders import kind_of_file, scan
 from pylorus.cohort.identity import refuse_duplicates
-from pylorus.cohort.ids import input_id, patient_id, patient_key
+from pylorus.cohort.ids import input_id, name_key, patient_id, patient_key
+from pylorus.cohort.owners import name_starts
 from pylorus.cohort.roles import KINDS
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import TableArg, TableOptions
@@ -99,11 +99,11 @@ def _with_clinical(
         return cohorts
     table = read_rows(clinical, options | {"clinical": None}).rows
     owners = dict(zip(map(patient_key, table["patient"]), table["patient"], strict=True))
-    owners |= dict(zip(map(str.casefold, table["id"]), table["patient"], strict=True))
+    owners |= dict(zip(map(name_key, table["id"]), table["patient"], strict=True))
     files = pd.concat([cohort.rows for cohort in compress(cohorts, single)], ignore_index=True)
     files = files.drop(columns="site", errors="ignore").astype(object)
     files = files.where(files.notna(), None)
-    found = [_owner(name, owners) for name in files["id"]]
+    found = [next(filter(None, map(owners.get, name_starts(name))), None) for name in files["id"]]
     files["patient"] = [owner or own for owner, own in zip(found, files["patient"], strict=True)]
     rows, _ = join_clinical(files, table, [])
     listed = pd.notna(found)
@@ -111,13 +111,6 @@ def _with_clinical(
     unlisted = tuple(Exclusion(name, reason) for name in rows["id"][~listed])
     others = [cohort for cohort, is_single in zip(cohorts, single, strict=True) if not is_single]
     return [Cohort(with_typed_roles(rows[listed]), unlisted), *others]
-
-
-def _owner(name: str, owners: dict[str, str]) -> str | None:
-    """The longest id that begins a file's name, up to a separator that is no decimal point."""
-    gaps = [gap.start() for gap in re.finditer(r"(?!(?<=\d)\.\d)[\W_]", name)]
-    starts = (name[:end].casefold() for end in (len(name), *reversed(gaps)))
-    return next((owners[start] for start in starts if start in owners), None)
 
 
 def _from_table(source: TableArg, options: TableOptions, kinds: Sequence[str]) -> Cohort:

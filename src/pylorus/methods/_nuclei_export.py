@@ -47,8 +47,8 @@ def _export(detector: Detector, output: Path, geojson: bool, item: Input) -> dic
         present = [name for name in (_SUMMARY, TABLE, OUTLINES, MAP) if (folder / name).exists()]
         if present and _record(folder).get("key") != survey.key:
             raise InputError(
-                f"{folder} holds nuclei from another model or settings, or from a slide since "
-                "replaced: delete that folder, or choose another --output."
+                f"{folder} holds nuclei from another model, other settings or an earlier release, "
+                "or from a slide since replaced: delete that folder, or choose another --output."
             )
         if missing := [name for name in wanted if name not in present]:
             with scratch_folder(output) as staging:

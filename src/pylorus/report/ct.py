@@ -110,7 +110,7 @@ def coefficients(model: LesionModel, cases: Cases) -> pd.DataFrame:
     classes = model.target.classes
     pulls = model.stack.contributions(model.part_scores(cases))
     log_odds = pulls.sum(axis=0) + model.stack.offsets
-    columns = []
+    columns: list[tuple[str, np.ndarray, np.ndarray]] = []
     for each, pull, weight in zip(model.parts, pulls, model.stack.slopes, strict=True):
         if isinstance(each, RadiomicsPart | CovariatePart):
             columns += _linear_columns(each, cases, weight)

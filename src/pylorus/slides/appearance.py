@@ -9,6 +9,7 @@ from pylorus.slides.embedding_input import Input, open_input
 
 _VERSION = 1  # Models store these numbers, so a change needs a new field on their cards.
 _TILING = Tiling(size_um=128, size_px=128)
+_TISSUE_RULE = "colour-and-focus-2"
 _TILES = 32
 _SCALES_PX = (1, 2, 4, 8)
 _GLASS = 0.15  # optical density
@@ -22,7 +23,7 @@ def appearance(item: Input) -> np.ndarray:
 
 def _measure(item: Input) -> np.ndarray:
     with open_input(item) as opened:
-        grid = opened.plan(_TILING)
+        grid = opened.plan(_TILING, _TISSUE_RULE)
         spread = np.unique(np.linspace(0, len(grid) - 1, _TILES).astype(int))
         tiles = opened.tiles(grid.select(spread), lambda pixels, x, y: pixels)
         return np.mean([_of_tile(tile.pixels) for tile in tiles], axis=0)

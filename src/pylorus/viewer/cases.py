@@ -153,7 +153,8 @@ def _flags(cells: Mapping[str, str]) -> dict[str, str]:
         flags["margin involved"] = "Tumour reaches the edge of the specimen."
     flags |= {"check": cells.get("to_check", ""), "note": cells.get("note", "")}
     if cells.get("unusual", "").casefold() == "true":
-        flags["unusual"] = "Unlike the training data, so not to be trusted."
+        why = cells.get("why_unusual") or "It is unlike the training data."
+        flags["unusual"] = f"{why} Do not rely on its result."
     return {flag: text for flag, text in flags.items() if text}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from pylorus.core.errors import PylorusError
+from pylorus.learn.model_folder import CARD, FORMAT_VERSION
 from pylorus.viewer.moved import Moved
 from pylorus.viewer.records import nested, read_record, read_rows
 from pylorus.viewer.sources import Source, read_sources
@@ -41,7 +42,7 @@ class Folder:
         #: Each model's card, by the name of its folder.
         self.cards: dict[str, Any] = read_record(self.file("models.json")).get("models", {})
         for model in sorted(self.path.glob("models/*")):
-            if card := read_record(self.file("models", model.name, "model.json")):
+            if card := read_record(self.file("models", model.name, CARD), FORMAT_VERSION):
                 self.cards[model.name] = card
         self.map_settings = read_record(self.file("map.json"))
         self.sources = [self._with_its_slide(s) for s in read_sources(self._inputs(), self.path)]

@@ -8,11 +8,11 @@ import pandas as pd
 
 from pylorus.cohort.table import read_text
 from pylorus.core.errors import PylorusError
-from pylorus.core.stored import read_stored
+from pylorus.core.stored import RESULTS_FORMAT, read_stored
 
 
-def read_record(path: Path | None) -> dict[str, Any]:
-    return read_stored(path) if path and path.is_file() else {}
+def read_record(path: Path | None, newest: int = RESULTS_FORMAT) -> dict[str, Any]:
+    return read_stored(path, newest) if path and path.is_file() else {}
 
 
 def read_rows(path: Path | None, key: str = "id") -> pd.DataFrame:

@@ -125,7 +125,8 @@ def _performance(
 def _compared(answer: Findings, target: Target) -> str:
     numbers = answer.metrics.get("targets", {}).get(target.name, {})
     models = numbers.get(CROSS_VALIDATION.key, {}).get("models", {})
-    return who_was_compared(next(iter(models.values()), {}).get("compared_within", "one model"))
+    compared = (each.get("compared_within") for each in models.values())
+    return who_was_compared(next(compared, None) or "one model")
 
 
 def _cohort(run: Run, jobs: Sequence[Job], results: Sequence[Validation]) -> Findings:
