@@ -97,6 +97,12 @@ def test_patients_of_unknown_status_are_scored_apart(regions):
     assert "patients of unknown status" in regions.report.read_text(encoding="utf-8")
 
 
+def test_patients_of_unknown_status_count_in_associations(regions, cohort, tmp_path):
+    clinical = cohort[["patient"]].assign(til=np.arange(14) % 2 + np.arange(14) / 50)
+    linked = pylorus.associate(regions, output=tmp_path, against="til", clinical=clinical)
+    assert linked.tables["columns"]["n"].tolist() == [14]
+
+
 def test_missing_tissue_and_misfit_til_maps_get_reasons_not_zeros(regions, cohort, tmp_path):
     til = np.zeros((4, 8, 3), np.uint8)
     til[:2, :, 0] = til[2:, :, 2] = 255

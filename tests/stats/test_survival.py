@@ -111,3 +111,20 @@ def test_a_model_without_an_answer_names_its_term(term, message):
     terms = pd.DataFrame({"age": age, "other": term(age, event)})
     with pytest.raises(InputError, match=message):
         fit_cox(generator.exponential(size=80), event, terms)
+
+
+def test_strata_match_statsmodels():
+    from statsmodels.duration.hazard_regression import PHReg
+    from statsmodels.duration.survfunc import survdiff
+
+    random, stratum = np.random.default_rng(0), np.arange(200) % 4
+    terms = pd.DataFrame({"score": random.normal(stratum), "age": random.normal(size=200)})
+    time = random.exponential(20 * np.exp(-0.5 * terms["score"] + stratum)).round() + 1
+    event, high = random.random(200) < 0.7, (terms["score"] > 1.5).to_numpy()
+    theirs = PHReg(time, terms, event, strata=stratum, ties="efron").fit()
+    ours = fit_cox(time, event, terms, stratum).terms
+    assert [ours[name].coefficient for name in terms] == approx(theirs.params, abs=1e-6)
+    assert [ours[name].p for name in terms] == approx(theirs.pvalues, rel=1e-4)
+    assert log_rank(time, event, high, stratum).p == approx(
+        survdiff(time, event, high, strata=stratum)[1]
+    )

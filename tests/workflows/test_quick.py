@@ -7,6 +7,7 @@ from tiny_encoders import save_tiny_encoder
 import pylorus
 from pylorus.learn.bag_model import BagModel
 from pylorus.learn.bags import Bag, Spool
+from pylorus.learn.decision import Decision
 from pylorus.learn.model_folder import ModelCard
 from pylorus.learn.quick import settle
 from pylorus.report import style
@@ -17,6 +18,7 @@ from pylorus.workflows._quick import QuickModel
 POOLED = {"config": {"auto": {"use_attention": False}}, "folds": 2}
 POINTS = np.indices((100, 100)).reshape(2, -1).T
 NONE = np.empty(0)
+RULED_OUT = {"predicted": "negative", "ruled_out": True}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -87,6 +89,16 @@ def test_a_patients_slides_are_sampled_together_and_a_small_one_is_read_whole(ru
     assert quick["prob_positive"].iloc[1] == pytest.approx(full["prob_positive"][1], abs=1e-5)
     assert (quick["tiles_read"] < quick["tiles"]).tolist() == [True, False]
     assert quick["sampling_error"].iloc[1] == quick["could_miss_mm2"].iloc[1] == 0
+
+
+def test_a_sample_of_tiles_rules_nobody_out(run, tmp_path, monkeypatch):
+    regions = [Region("lymphoid tumour", blob(1300, 1200, 1150, 1050))]
+    slide = draw_slide(tmp_path / "large.svs", (5200, 4800), 0.5, regions)
+    monkeypatch.setattr(Decision, "apply", lambda self, target, rows: rows.assign(**RULED_OUT))
+    slides = [slide, run.output.parent / "slides/synthetic-02.svs"]
+    found = pylorus.predict(run, slides, tmp_path / "out", quick=True).predictions
+    assert (found["tiles_read"] < found["tiles"]).tolist() == [True, False]
+    assert found["ruled_out"].tolist() == [False, True]
 
 
 def test_a_model_without_tiles_is_refused(tmp_path):
