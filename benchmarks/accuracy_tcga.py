@@ -1,6 +1,6 @@
-"""The AUC that a report leads with, for `auto` on real TCGA features, over five seeds and both kinds of fold.
+"""The AUC that a report leads with, for `auto` on real TCGA-STAD features, over five seeds and both kinds of fold.
 
-python benchmarks/accuracy_tcga.py DATA [ebv|til|stage|histology]...
+python benchmarks/accuracy_tcga.py DATA [ebv|til|stage]...
 """
 
 import sys
@@ -29,23 +29,21 @@ def is_stage_one(column):
 
 
 TARGETS = {
-    "ebv": ("tcga-stad", lambda rows: rows["ebv"], None),
-    "til": ("tcga-stad", lambda rows: above_median(rows["til_percent"]), None),
-    "stage": ("tcga-stad", lambda rows: is_stage_one(rows["stage"]), None),
-    "histology": ("tcga-esca", lambda rows: rows["histology"], "squamous"),
+    "ebv": lambda rows: rows["ebv"],
+    "til": lambda rows: above_median(rows["til_percent"]),
+    "stage": lambda rows: is_stage_one(rows["stage"]),
 }
 
 
 def main(data, *names):
     for name in names or TARGETS:
-        cohort, column, positive = TARGETS[name]
-        rows = read_cohort(Path(data) / cohort / "cohort.csv").rows
-        rows, shared = rows.assign(label=column(rows)), {}
+        rows = read_cohort(Path(data) / "tcga-stad" / "cohort.csv").rows
+        rows, shared = rows.assign(label=TARGETS[name](rows)), {}
         for split in ("patient", "site"):
             aucs = []
             for seed in range(5):
                 method = Auto(Setup(seed=seed, shared=shared))
-                (cases,), _ = method.tasks(rows, Request(("label",), positive=positive))
+                (cases,), _ = method.tasks(rows, Request(("label",)))
                 folds = make_folds(cases, seed=seed, split=split)
                 found = validate(method, cases, folds, None).predictions
                 (model,) = read_models(found.assign(method="auto"), cases.target.classes, seed)

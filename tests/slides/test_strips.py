@@ -32,6 +32,8 @@ def lengths(found):
     gap=st.sampled_from([0, 0.3, 1.2]),
 )
 def test_distances_along_any_strip_are_true(length, heading, turn, wave, thickness, crack, gap):
+    if gap:  # The pieces of a stubbier strip may not show which way it ran: see docs/map.md.
+        thickness = min(thickness, length / 10)
     breaks = ((crack * length, crack * length + gap),) if gap else ()
     ribbon = Ribbon(length, (13.5, 13.5), heading, turn, wave, thickness, breaks)
     (strip,) = found_in(ribbon).strips

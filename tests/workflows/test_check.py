@@ -3,6 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
+from ct_files import phantom
+from ct_files import save as save_volume
 
 import pylorus
 
@@ -93,9 +95,19 @@ def test_lesions_in_a_table_of_features_are_counted_as_train_counts_them():
 
 
 def test_t_stages_are_counted_in_the_grades_that_train_learns(tmp_path):
-    for value, name in enumerate(["mask", *range(6)], 1):
-        image = sitk.GetImageFromArray(np.full((3, 3, 3), value, np.uint8))
-        sitk.WriteImage(image, tmp_path / f"{name}.mha")
+    for number in range(6):
+        voxels, mask = phantom(seed=number)
+        save_volume(tmp_path / f"{number}.mha", voxels)
+    save_volume(tmp_path / "mask.mha", mask)
     table = pd.DataFrame({"patient": range(6), "T": ["T1", "T2", "T3", "T3", "T4a", "T4b"]})
     table = table.assign(ct=[tmp_path / f"{n}.mha" for n in range(6)], mask=tmp_path / "mask.mha")
     assert "2 'mild', 2 'moderate', 2 'severe'" in pylorus.check(table, "T", folds=2).summary
+
+
+def test_a_scan_that_train_would_refuse_is_named_when_there_is_a_target(tmp_path):
+    voxels, mask = phantom()
+    scan = save_volume(tmp_path / "scaled.mha", (voxels + 800) / 900)
+    files = {"ct": [scan], "mask": save_volume(tmp_path / "mask.mha", mask)}
+    table = pd.DataFrame({"patient": "a", "msi": "yes"} | files)
+    assert not pylorus.check(table).excluded
+    assert "Hounsfield" in pylorus.check(table, "msi").excluded[0].reason

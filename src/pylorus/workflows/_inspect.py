@@ -28,11 +28,19 @@ class Inspected:
     origin: "Origin | None" = None
 
 
-def inspect_files(cohort: Cohort, options: Options) -> tuple[dict[str, Inspected], list[Exclusion]]:
+def inspect_files(
+    cohort: Cohort, options: Options, for_model: bool
+) -> tuple[dict[str, Inspected], list[Exclusion]]:
+    """A model needs Hounsfield units, though `radiomics` alone does not."""
     if (kind := cohort.kind) is None:
         return {}, []
     # Each imports its own reader, so that checking features does not load the CT libraries.
-    inspect = {"features": _features, "slide": _slide, "image": _image, "ct": _ct}[kind]
+    inspect = {
+        "features": _features,
+        "slide": _slide,
+        "image": _image,
+        "ct": partial(_ct, for_model),
+    }[kind]
     rows = {row["id"]: row for row in cohort.rows.to_dict("records")}
     if sampled := kind == "features" and len(rows) > _MOST_READ_WHOLE:
         rows = dict(list(rows.items())[:: len(rows) // _SAMPLED])
@@ -65,9 +73,12 @@ def _image(options: Options, row: Mapping[str, Any]) -> Inspected:
     return Inspected(f"{width} × {height} pixels" + (f" of {mpp:.2f} µm" if mpp else ", no scale"))
 
 
-def _ct(options: Options, row: Mapping[str, Any]) -> Inspected:
+def _ct(for_model: bool, options: Options, row: Mapping[str, Any]) -> Inspected:
     from pylorus.ct.lesion import read_lesions
+    from pylorus.ct.plausibility import require_lesion_on_ct
 
     lesion, *_ = read_lesions(row, options, "mask", *(["mask2"] if row.get("mask2") else []))
+    if for_model:
+        require_lesion_on_ct(lesion, row["ct"].name, row["mask"].name)
     outline = "key slices outlined" if lesion.is_partial else "whole lesion outlined"
     return Inspected(f"slices {lesion.ct.spacing[lesion.slice_axis]:.2g} mm apart, {outline}")

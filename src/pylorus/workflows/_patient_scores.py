@@ -67,8 +67,8 @@ def patient_scores(rows: pd.DataFrame, name: str) -> tuple[Scores, str]:
             stratum[:], learnt = strata.stratum, taught
             place = "fold and site" if strata.within == "sites" else "fold"
             origin.append(
-                f"As each fold had its own model, scores were ranked within each {place}, and the "
-                "tests are stratified likewise."
+                f"As each fold had its own model, scores were ranked within each {place}, put back "
+                "on one scale by that rank, and tested within the same groups."
             )
     if patients.duplicated().any():
         origin.append("A patient with several rows has their mean.")

@@ -75,7 +75,7 @@ def check(
         rows, event = with_named_event(read.rows, event)
         read = Cohort(rows, read.excluded)
         requests.append(Request((), find_column(rows, time), event))
-    inspected, failures = inspect_files(read, options)
+    inspected, failures = inspect_files(read, options, for_model=bool(requests))
     usable = Cohort(read.rows[~read.rows["id"].isin([item.id for item in failures])])
     excluded = [*read.excluded, *failures]
     lines, problems, sizes = _describe(usable, inspected), _mixed_features(inspected), []

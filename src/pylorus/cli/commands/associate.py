@@ -15,7 +15,7 @@ SURVIVAL: Group = (
     "Survival",
     {
         "time": (str, "The column of follow-up times."),
-        "event": (str, "The column that says whether the event happened."),
+        "event": (str, "The column of events, or its value for one, as in status=2."),
         "adjust": (str, "Columns to adjust for, as in age,sex,stage."),
         "cut": (float, "Split the score here rather than at its median."),
         "age_cut": (float, "Adjust for age cut in two here, not for age itself."),

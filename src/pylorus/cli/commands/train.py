@@ -22,7 +22,7 @@ LEARNING: Group = (
     {
         "target": (str, "The columns to predict, as in ebv,msi."),
         "time": (str, "For survival: the column of times."),
-        "event": (str, "For survival: the column of events."),
+        "event": (str, "For survival: the column of events, or as in status=2."),
         "positive": (str, "The positive class, where it is not plain."),
         "covariates": (str, "Columns to use as inputs too, as in 'age,sex'. Globs are allowed."),
         "method": (str, "One or more methods to compare. The default is auto."),

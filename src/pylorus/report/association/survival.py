@@ -41,6 +41,8 @@ def survival_analysis(
     high = score >= at if inclusive else score > at
     rule = f"High is a score {'of at least' if inclusive else 'above'} {at:.3g}"
     rule += ", the median." if cut is None else "."
+    if cut is None and scores.stratum.nunique() > 1:
+        rule = "High is a score above the median of the patients with whom it is compared."
     blocks, numbers = survival_groups(
         follow_up, high.to_numpy(), name, time_name, rule, scores.stratum.to_numpy(), inflation
     )
