@@ -1,4 +1,4 @@
-"""The AUC that a report leads with, for `auto` on real TCGA-STAD features, over five seeds and both kinds of fold.
+"""The leading AUC of `auto` on real TCGA-STAD features, over five seeds and both kinds of fold.
 
 python benchmarks/accuracy_tcga.py DATA [ebv|til|stage]...
 """

@@ -27,6 +27,8 @@ MODELS = sorted(path.stem for path in STORED.glob("*.zip") if path.stem != "stai
 MEASURES = {"rtol": 1e-4, "atol": 1e-5}
 # Decoders differ by a grey level between machines, which can tip a pixel or a nucleus.
 PIXELS = {"rtol": 0.02, "atol": 0.005}
+# NumPy rounds otherwise with AVX-512, which moves the stains that are estimated from each tile.
+RESTAINED = {"rtol": 0.02, "atol": 0.015}
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +70,7 @@ def test_a_frozen_model_predicts_the_same(unpack, kind):
     unpack(kind)
     assert not predict(encoder="./encoder").excluded
     within = PIXELS if {"slide", "image"} & set(pd.read_csv("cohort.csv")) else MEASURES
+    within = RESTAINED if kind == "ebv-tracer" else within
     assert len(pd.read_csv("expected/predictions.csv"))
     for path in Path("expected").rglob("*.csv"):
         expected, found = pd.read_csv(path), pd.read_csv("out" / path.relative_to("expected"))

@@ -98,7 +98,7 @@ def test_what_we_write_is_read_back(tmp_path_factory, ids):
         ("t.csv", b"patient,x\na,1,5\nb,2,5\n", "Row 2 of t.csv has 3 cells"),
         ("t.csv", b'patient,x\na,"1\nb,2\n', "stray quotation mark"),
         ("t.csv", "patient,x\n患者,1\n".encode("gbk"), "Save it as 'CSV UTF-8'"),
-        ("t.csv.gz", gzip.compress(PLAIN.encode())[:-12], "cut short"),
+        ("t.csv.gz", gzip.compress(PLAIN.encode(), mtime=0)[:-12], "cut short"),
         ("t.xlsx", b"patient,x\n", "cannot be read as a workbook"),
     ],
 )

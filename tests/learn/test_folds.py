@@ -49,7 +49,6 @@ def splits_a_site(cases, fold):
         ([("a", 90, 10), ("b", 40, 60)], 2),
         ([*((name, 50, 50) for name in "abcd"), (None, 1, 0)], 4),
         ([("a", 50, 0), ("b", 30, 20), ("c", 30, 20)], 2),
-        ([("a", 20, 20), (None, 50, 50)], 2),
     ],
 )
 def test_sites_are_held_out_in_as_many_folds_as_the_classes_allow(sites, count):
@@ -59,7 +58,14 @@ def test_sites_are_held_out_in_as_many_folds_as_the_classes_allow(sites, count):
     assert table.groupby("fold")["truth"].nunique().tolist() == [2] * count
 
 
-@pytest.mark.parametrize("sites", [[("a", 50, 0), ("b", 30, 20)], [("a", 200, 100), ("b", 6, 6)]])
+@pytest.mark.parametrize(
+    "sites",
+    [
+        [("a", 50, 0), ("b", 30, 20)],
+        [("a", 200, 100), ("b", 6, 6)],
+        [("a", 20, 20), (None, 50, 50)],  # The blanks may be from that same site.
+    ],
+)
 def test_sites_are_not_held_out_where_too_little_would_be_left_to_learn_from(sites):
     assert make_folds(at_sites(*sites)).split == "patient"
     with pytest.raises(PylorusError, match="--split patient"):

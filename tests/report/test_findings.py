@@ -123,7 +123,7 @@ def test_a_scanner_that_predicts_the_label_is_in_the_answer():
     table = predictions(2, site=np.arange(120) // 10, scanner=POSITIVE)
     findings = classification_findings(table, CLASSES)
     assert "may only be recognising the scanner" in findings.summary
-    assert "does not clearly differ between sites" in findings.summary
+    assert "differences between sites cannot explain the AUC" in findings.summary
     assert not numbers(findings)["groups"]["site"]["predicts_label"]
 
 

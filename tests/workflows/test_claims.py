@@ -100,7 +100,7 @@ def test_patients_who_trained_a_model_are_not_scored_as_new(run, tmp_path):
     with pytest.raises(PylorusError, match="trained on all of these patients"):
         scored(clinical(0)[:110], "seen")
     mixed = scored(pd.concat([clinical(0)[:30], clinical(2)]), "mixed")
-    assert mixed.summary.startswith("The model had been trained on 30 of the cases")
+    assert mixed.summary.startswith("Left out: 30 of the cases")
     assert set(mixed.predictions["patient"]) == set(clinical(2)["patient"])
 
 
@@ -201,3 +201,37 @@ def test_every_table_of_settings_is_read_or_refused(tmp_path):
     assert '"epochs": 1,' in (result.models["ebv-auto"] / "model.json").read_text()
     with pytest.raises(PylorusError, match="oncomet"):
         pylorus.train(table, "ebv", tmp_path / "run", folds=2, config={"oncomet": {}})
+
+
+def test_calls_made_for_one_class_are_not_kept_for_the_other(run, tmp_path):
+    again = pylorus.evaluate(run, "truth", "prob_negative", tmp_path, positive="negative")
+    ruled_out = again.predictions.query("ruled_out")
+    assert len(ruled_out) and (ruled_out["truth"] == "positive").mean() > 0.5
+
+
+def test_one_value_in_the_wrong_units_is_flagged(tmp_path):
+    table = clinical(0).assign(ki67=np.linspace(5, 80, 120))
+    model = pylorus.train(table, "ebv", tmp_path / "run", covariates="age,ki67")
+    new = clinical(1)[:2].assign(ki67=[33, 0.33])
+    assert pylorus.predict(model, new, tmp_path / "out").predictions["unusual"].tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_rounded_copies_of_rows_are_refused(tmp_path):
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 20))).add_prefix("f")
+    table = clinical(0).join(values)
+    copies = table.round(4).assign(patient="copy " + table["patient"])
+    with pytest.raises(PylorusError, match="same value in all 20 covariates"):
+        pylorus.train(table, "ebv", tmp_path, covariates="f*", test=copies)
+
+
+def test_a_test_cohort_with_other_event_codes_is_refused(tmp_path):
+    here, there = (
+        clinical(n).assign(days=np.arange(120) + 1, status=[n, n + 1] * 60) for n in (0, 1)
+    )
+    with pytest.raises(PylorusError, match="has the code 2, which the training cohort lacks"):
+        pylorus.train(
+            here, output=tmp_path, time="days", event="status=1", covariates="age", test=there
+        )

@@ -14,7 +14,15 @@ from pylorus.cohort.ids import barcode_site, input_id, kind_by_extension, patien
 from pylorus.cohort.labels import one_spelling
 from pylorus.cohort.matching import match_files
 from pylorus.cohort.paths import locate_files, why_absent
-from pylorus.cohort.roles import COMPANIONS, KINDS, Chosen, chosen_roles, find_roles, header_key
+from pylorus.cohort.roles import (
+    COMPANIONS,
+    KINDS,
+    Chosen,
+    chosen_roles,
+    find_roles,
+    header_key,
+    is_site_heading,
+)
 from pylorus.cohort.table import as_column, mark_missing, missing_words, read_text
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.options import Names, TableArg, TableOptions
@@ -91,6 +99,8 @@ def read_rows(source: TableArg, options: TableOptions) -> Cohort:
 
 def with_typed_roles(rows: pd.DataFrame) -> pd.DataFrame:
     """One spelling for each site and fold, sites from barcodes, and `mpp` as numbers."""
+    if "site" not in rows and (hospital := next(filter(is_site_heading, rows), None)):
+        rows = rows.assign(site=rows[hospital])
     typed = {role: one_spelling(rows[role]) for role in ("site", "fold") if role in rows}
     sites = [barcode_site(patient) for patient in rows["patient"]]
     if "site" in typed:

@@ -19,6 +19,8 @@ _TELL_LESIONS_APART = ("mask", "mask_label", "ct_series")
 # Equal rows are copies if chance would give them in fewer cohorts than this, and if no other row
 # comes within this many columns, as some would where the columns go together.
 _BY_CHANCE, _NEAR_MISS = 1e-6, 3
+# In a column of so many values, two are one if they lie within this share of the usual gap.
+_MEASURED, _ROUNDING = 20, 0.05
 
 
 def row_ids(rows: pd.DataFrame, kind: str | None) -> list[str]:
@@ -144,11 +146,16 @@ def refuse_copied_rows(rows: pd.DataFrame, columns: Collection[str]) -> None:
 
 
 def _value_codes(column: pd.Series) -> np.ndarray:
-    """Equal for equal values, however they are written; -1 where missing."""
+    """Equal for equal values, however they are written or lightly rounded; -1 where missing."""
     values = try_numbers(column)
     if values.count() < column.count():
-        values = column.map(meanings(column.dropna().unique(), column.name))
-    return pd.factorize(values)[0]
+        return pd.factorize(column.map(meanings(column.dropna().unique(), column.name)))[0]
+    codes, distinct = pd.factorize(values, sort=True)
+    if len(gaps := np.diff(distinct)) >= _MEASURED:
+        joined = np.cumsum(np.r_[False, gaps > _ROUNDING * np.quantile(gaps, 0.75)])
+        codes = np.where(codes < 0, -1, joined[codes])
+    # Numbered in order of appearance, so that columns which group the rows alike are equal.
+    return pd.factorize(pd.Series(codes).where(codes >= 0))[0]
 
 
 def refuse_overlap(first: pd.DataFrame, second: pd.DataFrame, which: str) -> None:

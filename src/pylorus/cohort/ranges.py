@@ -17,6 +17,7 @@ FEWEST_IN_COHORT = 8
 _TAIL = 0.05
 # A column is narrow if its usual values are within this factor of each other.
 _NARROW = 5
+_FAR_BELOW = 10
 # Among more columns than this, such as radiomics, some narrow one falls near zero by chance.
 _FEW_COLUMNS = 30
 _AGE = re.compile(r"(?<![a-z])age(?![a-z])|年龄|年齢|나이|연령")
@@ -55,6 +56,8 @@ class _Spread(NamedTuple):
     #: Where the arcsinh scale turns from linear to logarithmic.
     unit: float
     may_be_narrow: bool
+    #: For a column that never comes near zero, where the arcsinh scale is too forgiving.
+    floor: float = -np.inf
 
     @property
     def is_narrow(self) -> bool:
@@ -78,7 +81,7 @@ class _Spread(NamedTuple):
         ends = ends.clip(-300, 300)
         limits = np.exp(ends) if self.is_narrow else np.sinh(ends) * self.unit
         usual = self.low - abs(self.low) / 100, self.high + abs(self.high) / 100
-        return Range(usual=_rounded(*usual), limits=_rounded(*limits))
+        return Range(usual=_rounded(*usual), limits=_rounded(max(limits[0], self.floor), limits[1]))
 
 
 def is_age(heading: object) -> bool:
@@ -118,7 +121,8 @@ def _spread(values: np.ndarray, may_be_narrow: bool) -> _Spread:
     sizes = np.abs(ordered[ordered != 0])
     unit = float(np.median(sizes)) if len(sizes) else 1.0
     low, high = min(inner[:count].mean(), median), max(inner[-count:].mean(), median)
-    return _Spread(low, median, high, unit, may_be_narrow)
+    floor = low / _FAR_BELOW if may_be_narrow and ordered[0] > low / _NARROW > 0 else -np.inf
+    return _Spread(low, median, high, unit, may_be_narrow, floor)
 
 
 def _rounded(low: float, high: float) -> tuple[float, float]:

@@ -23,6 +23,9 @@ PATIENT_NAMES = (
     "participantid",
 )
 _FILE_NAMES = ("filename", "slideid", "wsi")
+_SITE_NAMES = re.compile(
+    r"(hospital|institution|(study|medical)?cent(re|er))(id|name|code)?|医院|병원"
+)
 ID_NAMES = {"id", "sampleid", *PATIENT_NAMES, *KINDS, *_FILE_NAMES}
 
 Chosen = Mapping[str, list[str]]
@@ -31,6 +34,11 @@ Chosen = Mapping[str, list[str]]
 def header_key(name: str) -> str:
     """Equal for `Patient ID`, `patient_id` and `PATIENT.ID`."""
     return re.sub(r"[\s_.]+", "", name).casefold()
+
+
+def is_site_heading(name: str) -> bool:
+    """Such a column keeps its name, and serves as `site` in a table that has none."""
+    return bool(_SITE_NAMES.fullmatch(header_key(name)))
 
 
 def namesakes(columns: Iterable[str], name: str) -> list[str]:

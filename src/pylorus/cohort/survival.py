@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from pylorus.cohort.columns import find_column, numbers, refuse_disagreement, value_key
+from pylorus.cohort.columns import find_column, numbers, refuse_disagreement, try_numbers, value_key
 from pylorus.cohort.labels import is_no_result
 from pylorus.cohort.synonyms import NO, YES, match_levels, meanings
 from pylorus.cohort.table import as_column
@@ -123,6 +123,22 @@ def with_named_event(rows: pd.DataFrame, event: str) -> tuple[pd.DataFrame, str]
     words = {cell: "event" if keys[cell] in events else "censored" for cell in cells}
     recoded = as_column(map(words.get, column.tolist()), column)
     return rows.assign(**{str(column.name): recoded}), str(column.name)
+
+
+def refuse_other_event_codes(rows: pd.DataFrame, test_rows: pd.DataFrame, event: str) -> None:
+    """A code that is named as the event may mean the opposite in a cohort with other codes."""
+    name, equals, _ = event.partition("=")
+    if not equals or event in rows.columns:
+        return
+    ours, theirs = (
+        set(try_numbers(each[find_column(each, name.strip())]).dropna())
+        for each in (rows, test_rows)
+    )
+    if new := sorted(theirs - ours):
+        raise PylorusError(
+            f"In the test cohort, '{name}' has the code {new[0]:g}, which the training cohort lacks, "
+            "so its codes may mean something else. Code the events of both in one way."
+        )
 
 
 def read_events(column: pd.Series) -> pd.Series:

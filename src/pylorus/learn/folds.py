@@ -43,7 +43,7 @@ def make_folds(
     if split != "patient":
         by_site = [_site_folds(cases, counts, count, random) for random in randoms]
         if all(by_site):
-            return Folds("site", tuple(by_site))
+            return Folds("site", _distinct(by_site))
         if split == "site":
             raise PylorusError(
                 "Folds of whole sites need every class in two sites or more, with enough patients "
@@ -94,6 +94,12 @@ def require_trainable(cases: Cases) -> None:
         )
 
 
+def _distinct(repeats: Sequence[dict[str, str]]) -> tuple[dict[str, str], ...]:
+    """A few sites can be dealt in only a few ways, and the same way again adds nothing."""
+    ways = {pd.factorize(pd.Series(each).sort_index())[0].tobytes(): each for each in repeats[::-1]}
+    return tuple(each for each in repeats if any(each is way for way in ways.values()))
+
+
 def _strata(cases: Cases) -> pd.Series:
     if "event" in cases.table:
         return cases.table["event"].map(lambda event: "an event" if event else "no event")
@@ -140,6 +146,11 @@ def _given_folds(cases: Cases) -> dict[str, str]:
         raise PylorusError(f"The `fold` column is empty for {listing(folds.index[folds.isna()])}.")
     if len(split := folds.index[folds.map(len) > 1]):
         raise PylorusError(f"The `fold` column puts these in two folds: {listing(split)}.")
+    if any(name.casefold() in ("train", "training") for (name,) in folds):
+        raise PylorusError(
+            "The `fold` column marks a training set, not folds for cross-validation. Name the "
+            "patients to test on, as in --test-where fold=test."
+        )
     # "test" names the external cohort in predictions.csv.
     return {who: "fold test" if name == "test" else name for who, (name,) in folds.items()}
 

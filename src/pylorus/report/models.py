@@ -13,6 +13,8 @@ _FIXED_IN_TRAINING = (
     "Thresholds were fixed on inner out-of-fold scores of the training patients, "
     "so no patient counted here helped to choose the threshold applied to them."
 )
+#: A column for where folds cannot show whether the model was trained on a row's site.
+NEW_SITE = "new_site"
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ def by_model(predictions: pd.DataFrame) -> dict[str, np.ndarray]:
 
 def strata_of(rows: pd.DataFrame, outcome: np.ndarray) -> Strata:
     """Of one design's rows. `cohort` parts tables that were scored apart, as `fold` does."""
-    given = rows.reindex(columns=["repeat", "fold", "cohort", "site"])
+    given = rows.reindex(columns=["repeat", "fold", "cohort", "site", "scanner", NEW_SITE])
     fold = combined(given["fold"], given["cohort"])
     patient = pd.factorize(rows["patient"])[0]
-    return Strata.choose(
-        outcome, patient, combined(given["repeat"]), fold, site_codes(given["site"])
-    )
+    places = site_codes(given["site"]), combined(given["scanner"])
+    new_sites = bool(given[NEW_SITE].all()) if given[NEW_SITE].notna().all() else None
+    return Strata.choose(outcome, patient, combined(given["repeat"]), fold, *places, new_sites)
 
 
 def instability_of(rows: pd.DataFrame) -> float | None:

@@ -45,7 +45,8 @@ def prediction_findings(
         summary += " This model cannot tell whether an input is unlike its training data."
     if SEEN in table and (seen := table[SEEN].eq(True).sum()):
         summary += (
-            f" It was trained on {seen:,} of these, whose results say nothing of its accuracy."
+            f" Results for the {seen:,} with the id or the input of a training patient say nothing "
+            "of its accuracy."
         )
     if (table["id"] == table["patient"]).all():
         shown = shown.drop(columns="patient")

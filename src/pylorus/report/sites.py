@@ -6,16 +6,17 @@ from math import isnan
 import numpy as np
 import pandas as pd
 
-from pylorus.report.wording import interval, p_phrase
+from pylorus.report.wording import count, interval, p_phrase
 from pylorus.stats.estimate import Estimate
-from pylorus.stats.strata import Strata
+from pylorus.stats.strata import Strata, is_divided
 
 GROUPINGS = ("site", "scanner")
 SIGNIFICANT = 0.05
 _COMPARED = {
     "one model": "",
     "folds": "Only scores from the same fold's model were compared.",
-    "sites": "Only patients of the same site, scored by the same fold's model, were compared.",
+    "sites": "Only patients of the same site, scored by the same model, were compared.",
+    "scanners": "Only patients of the same scanner, scored by the same model, were compared.",
     "pooled": "No fold has two patients to compare, so scores of different models were pooled, "
     "which tends to understate the result.",
 }
@@ -24,7 +25,8 @@ _COMPARED = {
 def groupings(rows: pd.DataFrame) -> Iterator[tuple[str, np.ndarray, pd.Index]]:
     """Each grouping that varies: its name, each row's group, and the groups, largest first."""
     for kind in GROUPINGS:
-        if kind in rows and (named := rows[kind].astype("string").replace("", pd.NA)).nunique() > 1:
+        named = rows.reindex(columns=[kind])[kind].astype("string").replace("", pd.NA)
+        if is_divided(pd.factorize(named)[0]):
             names = named.fillna("not recorded").value_counts().index
             yield kind, names.get_indexer(named.fillna("not recorded")), names
 
@@ -45,8 +47,12 @@ def conclusion(
     for kind, (p, within) in groups.items():
         linked = p < SIGNIFICANT
         differs = f"{outcome} differs between {kind}s ({p_phrase(p)})"
-        if kind == "site" and strata.sites_held_out is not None:
-            sentences.append(f"{differs}. {_by_design(strata)}" if linked else _by_design(strata))
+        if kind == strata.grouping:
+            if linked:
+                sentences.append(f"{differs}.")
+            sentences += _by_design(strata, measure)
+            if linked and above_chance and not strata.held_out:
+                sentences.append(f"Other figures pool the {kind}s, which may flatter them.")
         elif not linked:
             sentences.append(f"{outcome} does not clearly differ between {kind}s.")
         elif not above_chance:
@@ -64,20 +70,24 @@ def conclusion(
     return " ".join(sentences)
 
 
-def _by_design(strata: Strata) -> str:
+def _by_design(strata: Strata, measure: str) -> Iterator[str]:
+    kind = strata.grouping
+    unseen = f"Each {kind} was scored by a model trained on other {kind}s"
     if strata.confounded:
-        return (
-            "Sites were not held out, and no site has patients with different outcomes to compare, "
-            "so this result cannot be told apart from recognising the site."
+        yield (
+            f"No {kind} has patients with different outcomes to compare, so this result cannot be "
+            f"told apart from recognising the {kind}."
         )
-    unseen = "Each site was scored by a model trained on other sites"
-    if strata.within == "folds":
-        return (
-            f"{unseen}. Too few patients could be compared within a site, so the interval treats "
-            "each site, not each patient, as one observation."
+    elif not strata.by_place:
+        yield (
+            f"{unseen}. Too few patients could be compared within a {kind}, so the interval treats "
+            f"each {kind}, not each patient, as one observation."
         )
-    opening = f"{unseen}, and" if strata.sites_held_out else "Sites were not held out, but"
-    return (
-        f"{opening} only patients of the same site were compared, so differences between sites "
-        "cannot explain this result."
-    )
+    else:
+        opening = f"{unseen}, and only" if strata.held_out else "Only"
+        yield (
+            f"{opening} patients of the same {kind} were compared, so differences between {kind}s "
+            f"cannot explain the {measure}."
+        )
+    if strata.unplaced:
+        yield f"It leaves out {count(strata.unplaced, 'patient')} whose {kind} is not recorded."

@@ -54,11 +54,12 @@ def _findings(rows: pd.DataFrame, target: str, design: Design, heading: str) -> 
         curves += blocks
         instability = instability_of(own)
         index = _concordance(own).interval(instability)
-        across_sites = _concordance(own.assign(stratum=combined(own["repeat"], own["fold"])))
+        if strata.by_place:
+            across = _concordance(own.assign(stratum=combined(own["repeat"], own["fold"])))
+            numbers[name]["concordance_across_sites"] = across.interval(instability)
         numbers[name] |= {
             "concordance": index,
-            "concordance_within_folds": across_sites.interval(instability),
-            "better_than_chance": bool(index.low > 0.5),
+            "better_than_chance": bool(index.low > 0.5 and not strata.confounded),
             "compared_within": strata.within,
         } | ({} if instability is None else {"instability": instability})
     comparisons = _compare(models)
@@ -86,11 +87,13 @@ def _risk_groups(
     once = rows.iloc[_once(rows)]
     stratum, inflation = once["stratum"].to_numpy(), 1.0
     high, cut = (once["risk_group"] == "high").to_numpy(), "Risk was cut on training patients only."
-    if strata.within in ("folds", "sites"):
+    if instability_of(rows) is not None and strata.within != "pooled":
         high = replace(strata, stratum=stratum).ranks(once["risk"].to_numpy(float)) > 0.5
-        place = "site and fold" if strata.within == "sites" else "fold"
+        place = f"{strata.grouping} and fold" if strata.by_place else "fold"
         cut = f"Risk was cut at the median of each {place}, and the test is stratified likewise."
         inflation = NOISE_INFLATION
+    elif strata.by_place:
+        cut += f" The test is stratified by {strata.grouping}, but the curves are not."
     if rows["repeat"].nunique() > 1:
         cut += " The groups are those of the first repeat."
     if rows["id"].nunique() > rows["patient"].nunique():
@@ -162,8 +165,8 @@ def _tables(
     numbers: dict[str, Any], comparisons: list[dict[str, Any]], strata: Strata
 ) -> list[Block]:
     shown = {"patients": "Patients", "events": "Events", "concordance": "Concordance"}
-    if strata.within == "sites":
-        shown["concordance_within_folds"] = "Across sites"
+    if strata.by_place:
+        shown["concordance_across_sites"] = f"Across {strata.within}"
     rows = [(name, *(own[key] for key in shown)) for name, own in numbers.items()]
     caption = (
         "Harrell's concordance is the chance that, of two patients, the one given the higher risk "

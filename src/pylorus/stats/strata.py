@@ -12,19 +12,23 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
-_MOSTLY, _NEARLY_ALL = 0.5, 0.9
+_SOME, _MOSTLY, _NEARLY_ALL = 0.2, 0.5, 0.9
 
 
 @dataclass(frozen=True)
 class Strata:
     """Cases are compared only within a `stratum`. Each `unit` is an independent piece of evidence."""
 
-    #: "one model": no folds. "pooled": no fold has a pair to compare, as in leave-one-out.
-    within: Literal["one model", "folds", "sites", "pooled"]
+    #: "one model": all with all. "pooled": no fold has a pair to compare, as in leave-one-out.
+    within: Literal["one model", "folds", "sites", "scanners", "pooled"]
     stratum: np.ndarray
     unit: np.ndarray
-    #: None where there are not two sites.
-    sites_held_out: bool | None = None
+    #: What tells places apart: sites, else scanners. None where there are not two.
+    grouping: Literal["site", "scanner"] | None = None
+    #: Whether each place is known to have been scored by a model that never saw it.
+    held_out: bool = False
+    #: Patients who were compared with nobody, since their site is not recorded.
+    unplaced: int = 0
 
     @classmethod
     def choose(
@@ -34,33 +38,47 @@ class Strata:
         repeat: np.ndarray,
         fold: np.ndarray,
         site: np.ndarray,
+        scanner: np.ndarray,
+        new_sites: bool | None = None,
     ) -> Self:
         """All are numbered from 0, and an unknown site is -1. Cases of one `outcome` make no pair.
 
         Patients are compared within fold and site. Where sites were held out but are too small or
-        too pure for that, they are compared within folds, and each site counts as one unit.
+        too pure for that, they are compared within folds, and each site counts as one unit. Without
+        `new_sites`, the folds show whether sites were held out.
         """
-        model = combined(repeat, fold)
-        if len(np.unique(fold)) < 2:
-            return cls("one model", model, patient)
-        by_fold = _information(outcome, patient, model)
-        if not by_fold:
-            return cls("pooled", repeat, patient)
-        if len(np.unique(site[known := site >= 0])) < 2:
-            return cls("folds", model, patient)
+        model, folded = combined(repeat, fold), len(np.unique(fold)) > 1
+        if not (by_model := _information(outcome, patient, model)):
+            return cls("pooled" if folded else "one model", repeat, patient)
+        plain = cls("folds" if folded else "one model", model, patient)
+        group = site if (has_sites := is_divided(site)) else scanner
+        if not is_divided(group):
+            return plain
         # A patient of unknown site might be from any, and so is compared with nobody else.
-        place = combined(np.where(known, site, site.max() + 1 + patient))
-        held_out = combined(repeat, place).max() == (by_site := combined(model, place)).max()
-        left = _information(outcome, patient, by_site)
-        unseen = held_out and known.mean() >= _NEARLY_ALL
-        if left >= _MOSTLY * by_fold or (left and not unseen):
-            return cls("sites", by_site, patient, bool(held_out))
-        return cls("folds", model, place if unseen else patient, bool(unseen))
+        place = combined(np.where(known := group >= 0, group, group.max() + 1 + patient))
+        stratum = combined(model, place)
+        if new_sites is None or not has_sites:
+            new_sites = folded and combined(repeat, place).max() == stratum.max()
+        held_out = bool(new_sites and known.mean() >= _NEARLY_ALL)
+        plain = replace(plain, grouping="site" if has_sites else "scanner", held_out=held_out)
+        left = _information(outcome, patient, stratum)
+        if not left or (held_out and left < _MOSTLY * by_model):
+            return replace(plain, unit=place if held_out else patient)
+        if _information(outcome, patient, finer := combined(stratum, scanner)) >= _MOSTLY * left:
+            stratum = finer
+        unplaced = len(np.unique(patient[~known]))
+        return replace(
+            plain, within="sites" if has_sites else "scanners", stratum=stratum, unplaced=unplaced
+        )
+
+    @property
+    def by_place(self) -> bool:
+        return self.within in ("sites", "scanners")
 
     @property
     def confounded(self) -> bool:
-        """Each site has one outcome, and the model was trained on the sites that it scored."""
-        return self.within == "folds" and self.sites_held_out is False
+        """Each place has one outcome, and the model may have been trained on those that it scored."""
+        return self.grouping is not None and not self.by_place and not self.held_out
 
     def where(self, rows: np.ndarray) -> Self:
         return replace(self, stratum=self.stratum[rows], unit=self.unit[rows])
@@ -72,9 +90,15 @@ class Strata:
 
 
 def site_codes(sites: pd.Series) -> np.ndarray:
-    """Numbers for the sites, and -1 for a blank. If most are blank, that is a site too."""
+    """Numbers for the sites, and -1 for a blank. A column that is nearly all blank says nothing."""
     codes = pd.factorize(sites, sort=True)[0]
-    return codes + 1 if np.mean(codes < 0) > _MOSTLY else codes
+    return codes if np.mean(codes >= 0) >= _SOME else np.full(len(codes), -1)
+
+
+def is_divided(places: np.ndarray) -> bool:
+    """Whether there are two places, or one and enough blanks to hide another."""
+    known = places[places >= 0]
+    return len(np.unique(known)) > 1 or 0 < len(known) < _NEARLY_ALL * len(places)
 
 
 def combined(*codes: np.ndarray) -> np.ndarray:

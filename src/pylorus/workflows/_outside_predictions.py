@@ -12,6 +12,7 @@ from pylorus.cohort.covariates import select_covariates
 from pylorus.cohort.ids import patient_key
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import Names, TableArg
+from pylorus.report.models import NEW_SITE
 from pylorus.workflows._scores import tells_rows_apart
 
 _CARRIED = ("site", "scanner", "predicted", "ruled_out", "unusual", "why_unusual", "instability")
@@ -45,6 +46,8 @@ def stack(tables: dict[str, pd.DataFrame], truth: str) -> pd.DataFrame:
         # A table of other patients is another cohort if `predict` wrote it, and else another fold.
         predicted = {"target", "method", "stain"} <= set(rows)
         cases["fold"] = rows.get("fold", "" if rivals or predicted else name)
+        if "fold" not in rows:
+            cases[NEW_SITE] = False
         cases["cohort"] = "" if rivals else name
         cases = cases.join(rows.rename(columns=str.lower).filter(_CARRIED))
         cases["truth"] = rows[find_column(rows, truth)]

@@ -6,8 +6,7 @@ import pandas as pd
 from pylorus.cohort.columns import find_column, numbers, try_numbers
 from pylorus.core.errors import PylorusError, listing
 from pylorus.report.association.scores import Scores
-from pylorus.report.models import strata_of
-from pylorus.stats.strata import survival_outcome
+from pylorus.report.models import instability_of, strata_of
 from pylorus.stats.survival import martingale_residuals
 from pylorus.workflows._scores import rows_with, tells_rows_apart
 
@@ -47,48 +46,47 @@ def score_column(rows: pd.DataFrame, score: str | None) -> str:
 
 
 def patient_scores(rows: pd.DataFrame, name: str) -> tuple[Scores, str]:
-    """The scores of `rows`, which all have one, and a description.
-
-    Scores from several folds are made comparable: each is replaced by the value that has the same
-    rank among all scores as it has within its fold and site.
-    """
-    values, patients = numbers(rows[name]), rows["patient"]
+    """The scores of `rows`, which all have one, and a description."""
+    given, patients = numbers(rows[name]), rows["patient"]
     ours = {"method", "target", "fold"} <= set(rows)
     origin = [f"The score is the column '{name}' as given."]
-    if from_model := ours and name.startswith(_MODEL_SCORES):
+    if ours and name.startswith(_MODEL_SCORES):
         source = f"{rows['method'].iloc[0]} model of {rows['target'].iloc[0]}"
         origin = [f"The score is {name} of the {source}, from fits that never saw the patient."]
-    stratum, learnt = pd.Series(0, rows.index), pd.DataFrame(index=rows.index)
-    if from_model or not ours:
-        outcome, taught = _learnt(rows)
-        strata = strata_of(rows, outcome)
-        if strata.within in ("folds", "sites"):
-            values[:] = np.quantile(values, strata.ranks(values.to_numpy()))
-            stratum[:], learnt = strata.stratum, taught
-            place = "fold and site" if strata.within == "sites" else "fold"
-            origin.append(
-                f"As each fold had its own model, scores were ranked within each {place}, put back "
-                "on one scale by that rank, and tested within the same groups."
-            )
+    elif ours:  # A run's folds have no bearing on a clinical column.
+        rows = rows.drop(columns="fold")
+    strata = strata_of(rows, pd.factorize(patients)[0])
+    stratified = strata.by_place or strata.within == "folds"
+    folded = stratified and instability_of(rows) is not None
+    stratum, ranked = pd.Series(strata.stratum if stratified else 0, rows.index), given.copy()
+    if stratified:
+        ranked[:] = np.quantile(given, strata.ranks(given.to_numpy()))
+    if folded:
+        place = f"fold and {strata.grouping}" if strata.by_place else "fold"
+        origin.append(
+            f"As each fold had its own model, scores were ranked within each {place}, put back "
+            "on one scale by that rank, and tested within the same groups."
+        )
+    elif stratified:
+        origin.append(f"All tests are stratified by {strata.grouping}.")
     if patients.duplicated().any():
         origin.append("A patient with several rows has their mean.")
-    scores = Scores(
-        values.groupby(patients, sort=False).mean(),
-        stratum.groupby(patients, sort=False).first(),
-        learnt.groupby(patients, sort=False).mean(),
+    learnt = _learnt(rows) if folded else pd.DataFrame(index=rows.index)
+    values, given, ranked, learnt = (
+        each.groupby(patients, sort=False).mean()
+        for each in (ranked if folded else given, given, ranked, learnt)
     )
-    return scores, " ".join(origin)
+    stratum = stratum.groupby(patients, sort=False).first()
+    return Scores(values, given, ranked, stratum, learnt), " ".join(origin)
 
 
-def _learnt(rows: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
-    """The models' own target, where the table has it: as `strata_of` takes it, and as numbers."""
-    patient = pd.factorize(rows["patient"])[0]
+def _learnt(rows: pd.DataFrame) -> pd.DataFrame:
+    """The models' own target as numbers, where the table has it."""
     given = rows.reindex(columns=["truth", "time", "event", "risk_group"])
     if given["truth"].notna().any():
-        classes = pd.get_dummies(given["truth"]).astype(float).where(given["truth"].notna())
-        return pd.factorize(given["truth"])[0], classes
+        return pd.get_dummies(given["truth"]).astype(float).where(given["truth"].notna())
     if given["risk_group"].notna().any() and given["time"].notna().all():
         event = given["event"].astype(str).str.casefold().isin(["1", "1.0", "true"]).to_numpy()
         residuals = martingale_residuals(try_numbers(given["time"]).to_numpy(), event)
-        return survival_outcome(event, patient), pd.DataFrame(residuals, rows.index)
-    return patient, pd.DataFrame(index=rows.index)
+        return pd.DataFrame(residuals, rows.index)
+    return pd.DataFrame(index=rows.index)

@@ -64,6 +64,8 @@ def read_scores(source: TableArg, options: TableOptions, target: str | None) -> 
             raise PylorusError(f"{folder} has no predictions.csv. Give a run's folder or a table.")
     read = read_rows(source, options)
     rows = read.rows
+    if {"target", "method", "stain"} <= set(rows) and not {"truth", "repeat"} & set(rows):
+        rows = rows.drop(columns="fold", errors="ignore")  # `predict` has no folds; --clinical may.
     if target is not None:
         rows = rows_with(rows, "target", target)
     elif tells_rows_apart(rows, "target") or ("method" in rows and _varies(rows, "target")):
@@ -97,7 +99,10 @@ def _unseen(rows: pd.DataFrame, excluded: tuple[Exclusion, ...]) -> Cohort:
 def seen_sentence(excluded: Iterable[Exclusion]) -> str:
     if not (seen := sum(item.reason == TRAINED_ON_THEM for item in excluded)):
         return ""
-    return f"The model had been trained on {seen:,} of the cases given, which were left out."
+    return (
+        f"Left out: {seen:,} of the cases given, which have the id or the input of a patient who "
+        "trained the model. If they are other people, give them other ids and predict again."
+    )
 
 
 def with_unknown_status(rows: pd.DataFrame, run: Path) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """A run's methods paragraph, built from what was done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +9,7 @@ from pylorus import __version__
 from pylorus.cohort.identity import content_key
 from pylorus.learn.folds import Folds, sites_of
 from pylorus.learn.validation import TEST_FOLD, Validation
+from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, Design
 from pylorus.report.page import Findings, Section, Text
 from pylorus.report.wording import count
 from pylorus.stats.thresholds import RULE_OUT_SENSITIVITY
@@ -18,7 +19,11 @@ _TRAINED_NORMALISERS = ("staingan", "stainnet")
 
 
 def methods_findings(
-    jobs: Sequence[Job], results: Sequence[Validation], folds: Folds, compared: str, seed: int
+    jobs: Sequence[Job],
+    results: Sequence[Validation],
+    folds: Folds,
+    compared: Mapping[Design, str],
+    seed: int,
 ) -> Findings:
     """For one target. `compared` says which held-out patients were set against each other."""
     cases, test = results[0].cases, jobs[0].test
@@ -32,10 +37,12 @@ def methods_findings(
     design = ""
     if (results[0].predictions["fold"] != TEST_FOLD).any():
         design = _design(folds, number, sites_of(cases))
-        text += [design, compared]
+        text += [design, compared.get(CROSS_VALIDATION, "")]
     if test:
         tested = count(len(set(test.patients)), "other patient")
         text.append(f"The final model, fitted to all training patients, was tested on {tested}.")
+        if there := compared.get(EXTERNAL_TEST):
+            text.append(f"There, {there[0].lower()}{there[1:]}")
     text += _what_was_fitted(jobs)
     if target.kind == "classes":
         text += _calls(target.classes, results)

@@ -13,12 +13,12 @@ from pylorus.cohort.standard import is_standard
 from pylorus.core.errors import PylorusError
 from pylorus.core.result import Exclusion
 from pylorus.learn.cases import Cases, Target
-from pylorus.learn.folds import Folds
-from pylorus.learn.validation import Validation
+from pylorus.learn.folds import Folds, sites_of
+from pylorus.learn.validation import TEST_FOLD, Validation
 from pylorus.omics.pathways import caveat_for
 from pylorus.report.classification import classification_findings
 from pylorus.report.cohort import characteristics_findings, counted_findings, tsne_findings
-from pylorus.report.models import CROSS_VALIDATION, by_design
+from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, NEW_SITE, Design, by_design
 from pylorus.report.page import Findings
 from pylorus.report.sites import GROUPINGS, who_was_compared
 from pylorus.report.survival import survival_findings
@@ -109,6 +109,9 @@ def _performance(
         (run.predictions_of(job, each).assign(instability=each.instability) for job, each in pairs),
         ignore_index=True,
     )
+    if "site" in predictions:
+        is_new = ~predictions["site"].isin(sites_of(jobs[0].cases).dropna())
+        predictions[NEW_SITE] = is_new.where(predictions["fold"] == TEST_FOLD)
     if target.kind == "survival":
         findings = survival_findings(predictions)
     elif target.kind == "classes":
@@ -122,11 +125,15 @@ def _performance(
     return findings
 
 
-def _compared(answer: Findings, target: Target) -> str:
+def _compared(answer: Findings, target: Target) -> dict[Design, str]:
     numbers = answer.metrics.get("targets", {}).get(target.name, {})
-    models = numbers.get(CROSS_VALIDATION.key, {}).get("models", {})
-    compared = (each.get("compared_within") for each in models.values())
-    return who_was_compared(next(compared, None) or "one model")
+    return {
+        design: who_was_compared(
+            next(iter(numbers[design.key]["models"].values()))["compared_within"]
+        )
+        for design in (CROSS_VALIDATION, EXTERNAL_TEST)
+        if design.key in numbers and target.kind != "regions"
+    }
 
 
 def _cohort(run: Run, jobs: Sequence[Job], results: Sequence[Validation]) -> Findings:

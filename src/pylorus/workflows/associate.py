@@ -30,6 +30,7 @@ from pylorus.report.association.scores import Scores
 from pylorus.report.association.survival import survival_analysis
 from pylorus.report.cohort import counted_findings
 from pylorus.report.page import Findings, Section, Text, write_report
+from pylorus.report.sites import GROUPINGS
 from pylorus.workflows._patient_scores import (
     PREDICTION_COLUMNS,
     one_model,
@@ -185,10 +186,10 @@ def _columns(
 ) -> Analysis:
     """The columns asked for, or else the measurements, the standard columns and those in use."""
     ours = PREDICTION_COLUMNS if "method" in rows else ()
-    skipped = {*ROLES, *ours, *used} - ({"site"} if scores.stratum.nunique() == 1 else set())
+    skipped = {*ROLES, *ours, *used}
     others = [name for name in rows if name not in skipped and not name.startswith("prob_")]
     in_use = {*select_covariates(rows, adjust or ()), *rows.get("target", ())}
-    measures = {}
+    measures, across_sites = {}, {}
     for name in select_covariates(rows, against) if against else others:
         try:
             measure = as_measure(_of_patients(rows, name))
@@ -196,13 +197,22 @@ def _columns(
             if against:
                 raise
             continue
-        if measure.groupby(scores.stratum).nunique().max() > 1:
+        if name in GROUPINGS:  # Within a site, the score cannot be set against the site.
+            unplaced = rows.drop(columns=list(GROUPINGS), errors="ignore")
+            across_sites[name] = patient_scores(unplaced, used[0])[0]
+            measure = measure.astype("category")
+        if measure.groupby(across_sites.get(name, scores).stratum).nunique().max() > 1:
             if against or name in in_use or is_standard(name) or _is_measurement(measure):
                 measures[name] = measure
         elif against:
-            raise PylorusError(f"Column '{name}' does not vary among patients who can be compared.")
+            raise PylorusError(
+                f"Column '{name}' does not vary among patients of the same fold and site, who alone "
+                "can be compared."
+            )
     passed_over = 0 if against else len(others) - len(measures)
-    return column_analysis(scores, pd.DataFrame(measures), passed_over) if measures else Analysis()
+    if not measures:
+        return Analysis()
+    return column_analysis(scores, pd.DataFrame(measures), passed_over, across_sites)
 
 
 def _is_measurement(measure: pd.Series) -> bool:

@@ -21,9 +21,18 @@ from pylorus.core.result import Exclusion, Result, folder_of, write_excluded
 from pylorus.core.stored import read_stored
 from pylorus.report.classification import check_prevalence, classification_findings
 from pylorus.report.cohort import counted_findings
-from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, Design, by_design, by_model
+from pylorus.report.models import (
+    CROSS_VALIDATION,
+    EXTERNAL_TEST,
+    NEW_SITE,
+    Design,
+    by_design,
+    by_model,
+    instability_of,
+    strata_of,
+)
 from pylorus.report.page import Block, Findings, Section, Table, Text, write_report
-from pylorus.report.sites import GROUPINGS
+from pylorus.report.sites import GROUPINGS, who_was_compared
 from pylorus.report.unusual import with_unusual
 from pylorus.stats import thresholds
 from pylorus.workflows._outside_predictions import score_columns, stack, table_names
@@ -106,7 +115,7 @@ def evaluate(
             called[-1], classes, prevalence=prevalence, seed=seed, design=own
         )
     predictions, output = pd.concat(called), Path(output).expanduser()
-    predictions = predictions.drop(columns=["instability"], errors="ignore")
+    predictions = predictions.drop(columns=["instability", NEW_SITE], errors="ignore")
     findings = Findings(summary=seen_sentence(excluded)) + with_unusual(
         findings, predictions, "patient"
     )
@@ -151,9 +160,12 @@ def _given_calls(
     if (ours and not scores[0].startswith("prob_")) or scored["predicted"].isna().any():
         return None
     try:
-        return labels_as(scored["predicted"], classes)
+        calls = labels_as(scored["predicted"], classes)
     except PylorusError:
         return None
+    ruled_out = scored.reindex(columns=["ruled_out"])["ruled_out"].eq(True)
+    # The calls were made for the other class if its cases are the ones ruled out.
+    return None if (ruled_out & (calls == classes[-1])).any() else calls
 
 
 def _refuse_two_truths(cases: pd.DataFrame, name: str) -> None:
@@ -220,6 +232,10 @@ def _methods(rows: pd.DataFrame, classes: Sequence[str], design: Design) -> Find
         f"Scores were evaluated with Pylorus {__version__}. The interval of the AUC is a score "
         "interval (Newcombe, 2006) on DeLong's variance, clustered by patient (Obuchowski, 1997). "
     )
+    strata = strata_of(rows, pd.factorize(rows["truth"])[0])
+    text += f"{who_was_compared(strata.within)} ".lstrip()
+    if instability_of(rows) is not None:
+        text += "Intervals were widened for the variance that training adds in cross-validation. "
     top_class = chosen and len(classes) > 2
     text += "Each case was given its top-scoring class." if top_class else design.thresholds
     caveat = (

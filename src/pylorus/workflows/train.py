@@ -11,8 +11,8 @@ from pylorus.cohort.cohort import read_cohort
 from pylorus.cohort.columns import find_column
 from pylorus.cohort.covariates import select_covariates, typed_covariates
 from pylorus.cohort.identity import refuse_copied_rows, refuse_overlap
-from pylorus.cohort.roles import KINDS
-from pylorus.cohort.survival import with_named_event
+from pylorus.cohort.roles import KINDS, is_site_heading
+from pylorus.cohort.survival import refuse_other_event_codes, with_named_event
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.files import write_csv
 from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
@@ -91,15 +91,17 @@ def train(
         own: Any = {k: v for k, v in options.items() if k not in ("clinical", "files")}
         external = read_cohort(test, own | {"clinical": test_clinical, "files": test_files}, wanted)
         test_rows, excluded = external.rows, excluded + list(external.excluded)
-    elif test_where:
+    if time and event:
+        if test_rows is not None:
+            refuse_other_event_codes(rows, test_rows, event)
+            test_rows = with_named_event(test_rows, event)[0]
+        time, (rows, event) = find_column(rows, time), with_named_event(rows, event)
+    if test_where:
         rows, test_rows = _plan.split_off_test(rows, test_where)
     if test_rows is not None:
         refuse_overlap(rows, test_rows, "Training and test")
 
     targets = dict.fromkeys(find_column(rows, name) for name in split_names(target))
-    if time and event:
-        test_rows = None if test_rows is None else with_named_event(test_rows, event)[0]
-        time, (rows, event) = find_column(rows, time), with_named_event(rows, event)
     request = Request(tuple(targets), time, event, positive, folds)
     columns = select_covariates(rows, covariates or (), exclude=request.columns)
     if columns and rows[columns].isna().all(axis=None):
@@ -109,6 +111,9 @@ def train(
         theirs = test_rows[[find_column(test_rows, name) for name in columns]]
         test_rows = _with_columns(test_rows, theirs.set_axis(columns, axis=1))
     refuse_copied_rows(pd.concat([rows, test_rows], ignore_index=True), columns)
+
+    if split == "auto" and "fold" not in rows and _learns_the_site(rows, columns):
+        split = "patient"
 
     setup = Setup(options, tuple(columns), seed, tables, config_folder)
     kinds = _plan.choose_methods(names, rows, request)
@@ -165,6 +170,11 @@ def train(
 def _with_columns(rows: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
     """In one step, since there may be thousands."""
     return pd.DataFrame(dict(rows.items()) | dict(columns.items()))
+
+
+def _learns_the_site(rows: pd.DataFrame, covariates: Sequence[str]) -> bool:
+    """Such a model has nothing to say of a site that is held out."""
+    return "site" in rows and any(name == "site" or is_site_heading(name) for name in covariates)
 
 
 def _check_design(folds: int, repeats: int, seed: int, split: str) -> None:

@@ -1,5 +1,7 @@
 """A score against other columns: correlations with measurements, rank tests between groups."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from pylorus.core.errors import listing
@@ -15,13 +17,18 @@ MOST_DRAWN = 6
 _CORRELATION = ["rho", "low", "high", "pearson_r", "pearson_p"]
 
 
-def column_analysis(scores: Scores, measures: pd.DataFrame, passed_over: int) -> Analysis:
-    """`measures` holds floats and categoricals, by patient."""
+def column_analysis(
+    scores: Scores, measures: pd.DataFrame, passed_over: int, across_sites: Mapping[str, Scores]
+) -> Analysis:
+    """`measures` holds floats and categoricals, by patient.
+
+    The site and the scanner themselves are tested on the scores in `across_sites`.
+    """
     score, numeric = scores.values, measures.select_dtypes(float)
     tests = scores.correlations(numeric.T).assign(test="Spearman").to_dict("index")
     groups = {}
     for name, column in measures.drop(columns=numeric.columns).items():
-        groups[name], test, p = scores.between(column)
+        groups[name], test, p = across_sites.get(str(name), scores).between(column)
         tests[name] = {"n": column.count(), "test": test, "p": p}
     table = pd.DataFrame.from_dict(tests, orient="index").reindex(
         columns=["test", "n", *_CORRELATION, "p"]

@@ -15,8 +15,12 @@ from pylorus.stats.groups import rank_test
 class Scores:
     """All are indexed by patient."""
 
+    #: As given if one model scored everyone, and otherwise `ranked`.
     values: pd.Series
-    #: Patients are compared only within these; 0 for all where one model scored everyone.
+    given: pd.Series
+    #: Each replaced by the value that has the same rank among all as it has in its stratum.
+    ranked: pd.Series
+    #: Patients are compared only within these.
     stratum: pd.Series
     #: What cross-validated models learnt to predict, as numbers. It may have no columns.
     learnt: pd.DataFrame
@@ -47,7 +51,8 @@ class Scores:
     def between(self, column: pd.Series) -> tuple[dict[str, pd.Series], str, float]:
         """The scores in each level of a categorical, the test that compares them, and its p."""
         groups = {str(level): own for level, own in self.values.groupby(column, observed=True)}
-        test, p = rank_test(groups)
+        ranked = self.ranked.groupby(column, observed=True)
+        test, p = rank_test({str(level): own for level, own in ranked})
         indicators = pd.get_dummies(column).astype(float).where(column.notna()).T
         freedom, inflation = max(len(groups) - 1, 1), self.inflation(indicators).max(initial=1)
         return groups, test, float(chi2.sf(chi2.isf(p, freedom) / inflation, freedom))

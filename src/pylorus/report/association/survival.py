@@ -35,10 +35,11 @@ def survival_analysis(
     score, follow_up = scores.values, follow_up.assign(stratum=scores.stratum)
     outcome = martingale_residuals(follow_up["time"].to_numpy(), follow_up["event"].to_numpy())
     inflation = float(scores.inflation(pd.DataFrame([outcome], columns=score.index))[0])
-    at = float(score.median()) if cut is None else cut
+    parted = scores.ranked if cut is None else scores.given
+    at = float(parted.median()) if cut is None else cut
     # A median that is also the highest score, as with a yes-or-no score, belongs to the top group.
-    inclusive = cut is None and at == score.max()
-    high = score >= at if inclusive else score > at
+    inclusive = cut is None and at == parted.max()
+    high = parted >= at if inclusive else parted > at
     rule = f"High is a score {'of at least' if inclusive else 'above'} {at:.3g}"
     rule += ", the median." if cut is None else "."
     if cut is None and scores.stratum.nunique() > 1:

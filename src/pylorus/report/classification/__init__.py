@@ -62,7 +62,7 @@ def classification_findings(
         studies.append(Study(target, classes, part, heading, models, numbers, prevalence, unit))
 
     sentences = [answer.verdict(studies[0]), answer.consequence(studies[0])]
-    sentences.append(answer.site_conclusion(studies[0]))
+    sentences += [answer.site_conclusion(studies[0]), answer.misplaced_probabilities(studies[0])]
     for study in studies[1:]:
         sentences += [answer.verdict(study), answer.site_conclusion(study)]
     sentences.append(unscored)

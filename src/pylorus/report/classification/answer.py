@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from math import isnan
 
+from pylorus.core.errors import listing
 from pylorus.report.classification.measures import FEW_PATIENTS
 from pylorus.report.classification.study import Study
+from pylorus.report.models import CROSS_VALIDATION
 from pylorus.report.page import Cards, Text
 from pylorus.report.sites import conclusion, who_was_compared
 from pylorus.report.wording import count, interval, number, percent, span
@@ -13,6 +15,7 @@ from pylorus.stats.thresholds import RULE_OUT_SENSITIVITY
 _GRADES = ((0.9, "very well"), (0.8, "well"), (0.7, "moderately well"), (0.0, "weakly"))
 # An interval that reaches from chance to this high says more about the cohort than the model.
 _PROMISING, _EXCELLENT = 0.75, 0.9
+_NEAR_THE_SHARE = 0.03
 
 
 def verdict(study: Study) -> str:
@@ -24,7 +27,10 @@ def verdict(study: Study) -> str:
         return f"{opening}, all have one class of {study.target}: no AUC, and accuracy {accuracy}."
     figure = f"{study.auc_name} {interval(auc, prefix='95% interval ')}"
     if study.first.strata.confounded:
-        finding = f"{name} separates the classes of {study.target}, or their sites, with {figure}"
+        places = f"{study.first.strata.grouping}s"
+        finding = (
+            f"{name} separates the classes of {study.target}, or their {places}, with {figure}"
+        )
     elif numbers["better_than_chance"]:
         grade = next(word for floor, word in _GRADES if round(auc.value, 2) >= floor)
         finding = f"{name} predicts {study.target} {grade}: {figure}"
@@ -38,6 +44,11 @@ def verdict(study: Study) -> str:
     if best != name:
         finding += (
             f"; the highest of {len(models)} models was {best}, at {interval(models[best]['auc'])}"
+        )
+    unscored = [f"'{k}'" for k, own in numbers["per_class"].items() if isnan(own["auc"].value)]
+    if unscored:
+        finding += (
+            f". That leaves out {listing(unscored)}, which could be compared with no other class"
         )
     pooled = study.first.strata.within == "pooled"
     return f"{opening}, {finding}." + (f" {who_was_compared('pooled')}" if pooled else "")
@@ -66,6 +77,23 @@ def consequence(study: Study) -> str:
     if round(sensitivity.value, 2) < RULE_OUT_SENSITIVITY:
         return f"{sentence}, which falls short of the {RULE_OUT_SENSITIVITY:.0%} that it aimed for."
     return f"{sentence}."
+
+
+def misplaced_probabilities(study: Study) -> str:
+    """A sentence where they are, on average, clearly too high or too low."""
+    numbers, observed = study.first_numbers, float(study.first.truth.mean())
+    if "calibration" not in numbers or not numbers["better_than_chance"]:
+        return ""
+    mean, intercept = numbers["mean_probability"], numbers["calibration"]["intercept"]
+    if abs(mean - observed) <= _NEAR_THE_SHARE or not (intercept.low > 0 or intercept.high < 0):
+        return ""
+    text = f"Its probabilities averaged {percent(mean)}, where {percent(observed)} were positive."
+    if study.design is not CROSS_VALIDATION or not study.first.strata.held_out:
+        return text
+    return (
+        f"{text} Each fold's model took its case mix from other sites. The final model takes it "
+        "from all, but could be as far off at a new site."
+    )
 
 
 def site_conclusion(study: Study) -> str:

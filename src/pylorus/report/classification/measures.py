@@ -33,9 +33,10 @@ def measure(cases: Cases, classes: Sequence[str], prevalence: float | None, poin
         "better_than_chance": bool(found.low > 0.5 and not cases.strata.confounded),
         "compared_within": cases.strata.within,
     }
-    if cases.instability is not None:
+    if cases.strata.by_place:
         across_sites = replace(cases, strata=replace(cases.strata, stratum=cases.fold))
-        numbers["auc_within_folds"] = cases.estimate(across_sites.auc)
+        numbers["auc_across_sites"] = cases.estimate(across_sites.auc)
+    if cases.instability is not None:
         numbers["instability"] = cases.instability
     positive, score = cases.truth == 1, cases.scores[:, 1]
     if cases.classes == 2:

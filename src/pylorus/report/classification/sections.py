@@ -42,7 +42,7 @@ def _result(study: Study) -> Iterator[Block]:
             if study.binary
             else f"ROC curves of {study.first.name}: each class against the rest, with its AUC."
         )
-        if (within := study.first.strata.within) in ("folds", "sites"):
+        if (within := study.first.strata.within) in ("folds", "sites", "scanners"):
             caption += f" Each curve is the mean of those within {within}."
         yield Plot(study.figure_name("roc"), figures.roc(curves, points), caption)
         yield Plot(

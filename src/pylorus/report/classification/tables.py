@@ -17,26 +17,28 @@ _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PP
 
 
 def discrimination(study: Study) -> Table:
-    rows = []
+    rows, strata = [], study.first.strata
     for name, numbers in (study.numbers["models"] | study.numbers["rival_scores"]).items():
         row = {"Model": name, f"{study.unit.capitalize()}s": numbers["cases"]}
         row[study.auc_name] = numbers["auc"]
         if study.first.instability is None:
             row["DeLong interval"] = span(numbers["auc_delong"])
-        elif study.first.strata.within == "sites":
-            row["Across sites"] = numbers["auc_within_folds"]
+        if strata.by_place:
+            row[f"Across {strata.within}"] = numbers["auc_across_sites"]
         if study.binary:
             row["Average precision"] = numbers["average_precision"]
         row["Above chance"] = "yes" if numbers["better_than_chance"] else "no"
         rows.append(row)
     caption = (
         "AUC is the chance that a positive case scores above a negative one: 0.5 is guessing and 1 "
-        f"is perfect. {who_was_compared(study.first.strata.within)}"
+        f"is perfect. {who_was_compared(strata.within)}"
     ).strip()
     if study.first.instability is not None:
         caption += " Intervals allow for each patient having also trained the other folds' models."
-        if study.first.strata.within == "sites":
-            caption += " The AUC across sites can be raised or lowered by differences between them."
+    if strata.by_place:
+        caption += (
+            f" The AUC across {strata.within} can be raised or lowered by differences between them."
+        )
     if not study.binary:
         caption += " Macro AUC is the mean over classes of each against the rest."
     if study.unit != "patient":
