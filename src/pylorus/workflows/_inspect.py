@@ -1,6 +1,6 @@
 """Opening each of a cohort's files as `train` would, but doing no work on it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -35,16 +35,16 @@ def inspect_files(
     if (kind := cohort.kind) is None:
         return {}, []
     # Each imports its own reader, so that checking features does not load the CT libraries.
-    inspect = {
+    inspectors: dict[str, Callable[..., Inspected]] = {
         "features": _features,
         "slide": _slide,
         "image": _image,
         "ct": partial(_ct, for_model),
-    }[kind]
+    }
     rows = {row["id"]: row for row in cohort.rows.to_dict("records")}
     if sampled := kind == "features" and len(rows) > _MOST_READ_WHOLE:
         rows = dict(list(rows.items())[:: len(rows) // _SAMPLED])
-    return run_jobs(partial(inspect, options), rows, "Checking", here=sampled)
+    return run_jobs(partial(inspectors[kind], options), rows, "Checking", here=sampled)
 
 
 def _features(options: Options, row: Mapping[str, Any]) -> Inspected:
