@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pylorus.cohort.cohort import read_cohort
+from pylorus.engine.store import Store
 from pylorus.learn.folds import make_folds
 from pylorus.learn.targets import Request
 from pylorus.learn.validation import validate
@@ -38,14 +39,14 @@ TARGETS = {
 def main(data, *names):
     for name in names or TARGETS:
         rows = read_cohort(Path(data) / "tcga-stad" / "cohort.csv").rows
-        rows, shared = rows.assign(label=TARGETS[name](rows)), {}
+        rows, store = rows.assign(label=TARGETS[name](rows)), Store({})
         for split in ("patient", "site"):
             aucs = []
             for seed in range(5):
-                method = Auto(Setup(seed=seed, shared=shared))
-                (cases,), _ = method.tasks(rows, Request(("label",)))
+                method = Auto(Setup(seed=seed))
+                (cases,), _ = method.tasks(rows, Request(("label",)), store)
                 folds = make_folds(cases, seed=seed, split=split)
-                found = validate(method, cases, folds, None).predictions
+                found = validate(method, cases, folds, None, store).predictions
                 (model,) = read_models(found.assign(method="auto"), cases.target.classes, seed)
                 aucs.append(model.auc.value)
             print(f"{name}, {split} folds: {np.mean(aucs):.3f} {np.round(aucs, 3)}", flush=True)

@@ -19,14 +19,15 @@ import numpy as np
 import psutil
 
 from pylorus.learn.nuclei.labels import read_labelled
+from pylorus.learn.nuclei.maps import Nuclei
 from pylorus.learn.nuclei.model import NucleusFinder
+from pylorus.learn.nuclei.pairing import nucleus_scores
 from pylorus.learn.nuclei.scoring import find_all, outline_quality, paired
 from pylorus.report.wording import interval
 from pylorus.slides.images import read_image, resize
-from pylorus.slides.nuclei.maps import Nuclei
+from pylorus.slides.inputs import Input
+from pylorus.slides.opened import OpenInput
 from pylorus.slides.reader import open_slide
-from pylorus.slides.tissue import find_tissue
-from pylorus.stats.nuclei import nucleus_scores
 from pylorus.synthetic.aperio import TILE, StoredLevel, encode_tile, write_aperio
 
 CELLULAR_FIELDS = (1, 3, 6, 7, 8, 9, 10, 13, 14, 17, 19, 20, 22, 23, 24, 18)
@@ -74,8 +75,8 @@ def shift(data: Path, folder: Path) -> None:
     detector = NucleusFinder.find().detector({})
     lymphocyte = detector.rules.classes.index(*detector.rules.lymphocytes)
     for path in (data / "slides" / "cmu-1-small-region.svs", mosaic(data, folder, 1)):
-        with open_slide(path) as slide:
-            mask, counts = find_tissue(slide).mask, []
+        with OpenInput(Input(path.stem, "slide", path)) as slide:
+            mask, counts = slide.tissue().mask, []
             for pixels in (
                 0,
                 101,

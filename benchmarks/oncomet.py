@@ -11,7 +11,9 @@ from time import perf_counter
 
 import pandas as pd
 
-from pylorus.learn.cases import Cases, Target
+from pylorus.engine.store import Store
+from pylorus.learn.cases import Cases
+from pylorus.learn.outcomes import Target
 from pylorus.methods.base import Setup
 from pylorus.methods.oncomet import OncoMet
 from pylorus.synthetic.slide import Region, blob, draw_slide
@@ -23,11 +25,11 @@ def prepare(folder, name, encoder, stain, side_um):
     tissue = [Region("tumour", blob(half, half, 0.9 * half, 0.9 * half, 0))]
     draw_slide(path, (4 * side_um, 4 * side_um), 0.25, tissue)
     rows = pd.DataFrame({"id": [name], "patient": name, "slide": path})
-    cases = Cases.per_patient(Target(name="label"), rows).assign(fold="1")
+    cases = Cases.per("patient", Target(name="label"), rows).assign(fold="1")
     method = OncoMet(Setup({"encoder": encoder, "stain": stain}))
-    start = perf_counter()
-    assert not method.prepare(cases)
-    return perf_counter() - start, method.source.bags(cases)[0].size
+    store, start = Store({}), perf_counter()
+    assert not store.prepare(method.needs(cases, cases, store))
+    return perf_counter() - start, method.predictors(cases, store)[0].bags(cases, store)[0].size
 
 
 def main(encoder="resnet50"):

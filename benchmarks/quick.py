@@ -19,14 +19,14 @@ from scipy.spatial import KDTree
 import pylorus
 from pylorus.engine.encoders import load_encoder
 from pylorus.engine.runtime import Runner
-from pylorus.learn.bag_model import BagModel
-from pylorus.learn.bags import Bag, Spool
-from pylorus.learn.model_folder import ModelCard
-from pylorus.learn.quick import TOLERANCE, settle
+from pylorus.learn.bags.bag import Bag, Spool
+from pylorus.learn.bags.quick import BagScorer, settle
+from pylorus.learn.ensemble.evidence import Evidence
+from pylorus.learn.ensemble.model import Ensemble
+from pylorus.learn.model_folder import stored_models
 from pylorus.slides.images import read_image
 from pylorus.synthetic.cohort import draw_cohort
 from pylorus.synthetic.slide import Region, blob, draw_slide
-from pylorus.workflows._quick import QuickModel
 
 SIDE, SLIDES_OF_EACH_KIND = 100, 20
 #: The share of the tissue that is cancer, and the number of foci that it lies in.
@@ -85,24 +85,25 @@ def error(folder, data):
             file["coords"], file["features"] = pieced(*pools, 20, share, 1, random)
         rows.append({"patient": number, "features": path, "cancer": number % 2})
     run = pylorus.train(pd.DataFrame(rows), "cancer", folder / "run", folds=3)
-    (stored,) = run.models.values()
-    card = ModelCard.read(stored)
-    judge = QuickModel.of(card, BagModel.load(stored, card.target, card.state, {})).judge
+    (stored,) = stored_models(run.output)
+    scorer = BagScorer(Ensemble.load(stored, {}), stored.card.decision, Evidence())
 
-    results, none = [], np.empty(0)
+    results = []
     for share, foci in np.repeat(KINDS, SLIDES_OF_EACH_KIND, axis=0):
         pools = features[held & cancerous], features[held & ~cancerous]
         points, tiles = pieced(*pools, SIDE, share, int(foci), random)
-        (found,) = settle([judge], [none], points, lambda at, tiles=tiles: (at, tiles[at]))
-        full = judge.scores(Bag.of(tiles, tiles.view, Spool()), none)
-        full, quick = card.decision.calibrate(np.array([full, list(found.values())[:2]]))[:, 1]
+        (found,) = settle([scorer], points, lambda at, tiles=tiles: (at, tiles[at]))
+        full = scorer.scores(Bag.of(tiles, tiles.view, Spool()))
+        full, quick = scorer.decision.calibrate(
+            stored.card.target.outcome, np.array([full, list(found.values())[:2]])
+        )[:, 1]
         results.append(
             found | {"share": share, "foci": foci, "full": full, "off": abs(quick - full)}
         )
-    table = pd.DataFrame(results).assign(within=lambda table: table["off"] <= TOLERANCE)
+    table = pd.DataFrame(results).assign(within=lambda table: table["off"] <= scorer.tolerance)
     summary = {"full": ["min", "median", "max"], "within": "mean", "off": "max"}
     print(table.groupby(["share", "foci"]).agg(summary | {"tiles_read": "median"}).round(3))
-    print(f"Within {TOLERANCE}: {table['within'].sum()} of {len(table)}")
+    print(f"Within {scorer.tolerance}: {table['within'].sum()} of {len(table)}")
     print(f"A tenth of the tiles or fewer: {(table['tiles_read'] <= SIDE**2 / 10).sum()}")
 
 

@@ -20,12 +20,12 @@ import pylorus
 from pylorus.core.recipe import Tiling
 from pylorus.engine.encoders import load_encoder
 from pylorus.engine.runtime import Runner
-from pylorus.slides.embedding_input import Input
 from pylorus.slides.images import read_image, write_image
+from pylorus.slides.inputs import Input
 from pylorus.slides.reader import open_slide
 from pylorus.slides.stain import fit_stain, is_trained, normalise, stain_methods
 from pylorus.slides.stain.density import GLASS, remix
-from pylorus.slides.stain.tiles import Drawn, draw_tiles, normalised
+from pylorus.slides.stain.tiles import StainSample, normalised, sample_tiles
 from pylorus.slides.stream import stream_tiles
 from pylorus.slides.tiling import plan_tiles
 from pylorus.slides.tissue import find_tissue
@@ -98,13 +98,13 @@ def both_copies(pixels, kind, path, look, count):
         item = Input(name, kind, path.with_name(f"{path.name}-{name}.tif"), MPP)
         tifffile.imwrite(item.path, image, tile=(256, 256))
         if kind == "image":
-            copies.append(draw_tiles(Tiling(), 1, 0, item))
+            copies.append(sample_tiles(Tiling(), 1, 0, item))
             continue
         with open_slide(item.path, MPP) as slide:
             if name == "first":
                 grid = plan_tiles(slide, find_tissue(slide), Tiling(min_tissue=0.5))
                 grid = grid.select(slice(None, None, -(-len(grid) // count)))
-            copies.append(Drawn(item, [tile.pixels for tile in stream_tiles(slide, grid)]))
+            copies.append(StainSample(item, [tile.pixels for tile in stream_tiles(slide, grid)]))
     return copies
 
 

@@ -186,8 +186,8 @@ def without_figures():
     stand_ins = {f"pylorus.report.{name}": blank for name in drawn} | {
         "pylorus.report.kaplan_meier._figure": lambda *_: (blank(), []),
         "pylorus.report.style.render": lambda figure: (b"", b""),
-        "pylorus.workflows._train_report.tsne_findings": lambda *_: Findings(),
-        "pylorus.workflows._scores.note": lambda text: None,
+        "pylorus.workflows.train.findings.tsne_findings": lambda *_: Findings(),
+        "pylorus.results.scores.note": lambda text: None,
     }
     return patched(stand_ins)
 

@@ -1,8 +1,8 @@
-"""Each classification method's own fitting and calibration, on simulated features of its inputs.
+"""Each classification method's own fitting and calibration, on simulated measures of its inputs.
 
-No pixel or voxel is read: what a slide or scan would have given is stored beforehand. Unless `whole`
-is asked for, each network that learns is replaced by a logistic regression which, like it, sees the
-classes in equal numbers, and `oncomet` leaves out its two ensembles of trees.
+No pixel or voxel is read: the store gives what a slide or scan would have. Unless `whole` is asked
+for, each network that learns is replaced by a logistic regression which, like it, sees the classes
+in equal numbers, and `oncomet` leaves out its two ensembles of trees.
 """
 
 from contextlib import ExitStack, contextmanager
@@ -11,27 +11,27 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
-from pylorus.core.recipe import Recipe, Tiling
-from pylorus.learn.bags import Bag, Spool
-from pylorus.learn.ct.measures import Cube, Radiomics, Size
+from pylorus.engine.store import Measured, Store
 from pylorus.learn.folds import make_folds
-from pylorus.learn.method import cross_fit
+from pylorus.learn.linear import Scaler, fit_logistic
+from pylorus.learn.model import cross_fit
 from pylorus.learn.targets import Request
 from pylorus.learn.tiles.choosing import AnyTiles
-from pylorus.learn.tiles.head import fit_head
+from pylorus.learn.tiles.ebv_labels import CLASSES
+from pylorus.learn.tiles.sample import Sampled
 from pylorus.learn.validation import validate
 from pylorus.methods.base import Setup, find_method
-from pylorus.methods.ebv_tracer.classes import CLASSES
+from pylorus.slides.features import Features, Origin
+from pylorus.slides.tiling import TileGrid
 
 METHODS = (
     *("auto", "attention", "oncomet", "ct-size", "ct-radiomics", "ct-vit", "ct-hybrid"),
     *("tiles", "esd", "ebv-regions", "ebv-tracer"),
 )
 TUMOUR_TILES, NORMAL_TILES = 8, 2
-RECIPE = Recipe(tiling=Tiling(), tissue_rule="", encoder="", weights="", pooling="")
+ENCODER = Path(__file__).parents[1] / "tests/stored/inputs/encoder"  # Named, but never run.
 
 
 @contextmanager
@@ -47,19 +47,21 @@ def held_out_predictions(name, table, random, whole):
     kind = find_method(name)
     rows = table.filter(["patient", "ebv", "site"]).assign(id=table["patient"])
     rows = rows.assign(**{column: rows["id"].map(Path) for column in _columns(kind)})
-    values = dict(zip(rows["id"], table.filter(regex=r"^f\d").to_numpy(), strict=True))
-    tiles = {key: _tiles_around(centre, random) for key, centre in values.items()}
-    config = {name: {"train": "head"}} if name == "ebv-tracer" else {}
-    stand_ins = _stored_bags(tiles) | _stored_lesions(values) | _stored_tiles(name, rows, tiles)
+    store = SimulatedStore(name, table, random)
+    config = {"ebv-tracer": {"train": "head"}}
+    stand_ins = {
+        "pylorus.learn.bags.slides.read_features": store.features,
+        # A transformer needs voxels, so it is replaced even where other networks are not.
+        "pylorus.learn.ct.vit.train_network": _quick_transformer,
+    }
     if not whole:
         stand_ins |= _quick_networks()
         config["oncomet"] = {"classifiers": ["knn", "svm", "logistic", "tree"]}
+    options = {"stain": "none"} | ({"encoder": str(ENCODER)} if "slide" in rows else {})
     with patched(stand_ins):
-        method = kind(Setup({"stain": "none"}, config=config))
-        (cases,), _ = method.tasks(rows, Request(() if name == "esd" else ("ebv",)))
-        folds = make_folds(cases)
-        method.prepare(folds.assign(cases))
-        found = validate(method, cases, folds, None).predictions
+        method = kind(Setup(options, config=config))
+        (cases,), _ = method.tasks(rows, Request(() if name == "esd" else ("ebv",)), store)
+        found = validate(method, cases, make_folds(cases), None, store).predictions
     positive = cases.target.classes[1]
     return (found["truth"] == positive).to_numpy(), found[f"prob_{positive}"].to_numpy()
 
@@ -70,6 +72,61 @@ def _columns(kind):
     return ("features",) if "features" in kind.inputs else ("slide", "annotation")
 
 
+class SimulatedStore(Store):
+    """Each kind of measure is simulated by the method named after it."""
+
+    def __init__(self, method, table, random):
+        super().__init__({})
+        self.method, self.positive = method, set(table["patient"][table["ebv"] == "positive"])
+        self.values = dict(
+            zip(table["patient"], table.filter(regex=r"^f\d").to_numpy(), strict=True)
+        )
+        self.tiles = {key: _tiles_around(centre, random) for key, centre in self.values.items()}
+
+    def take(self, needs):
+        pass
+
+    def get(self, measure, rows):
+        simulate = getattr(self, type(measure).__name__.strip("_").lower(), None)
+        return Measured(measure, {key: simulate(measure, key) for key in rows["id"] if simulate})
+
+    def features(self, path):
+        tiles = self.tiles[path.name]
+        return Features(
+            values=tiles, coords=None, origin=Origin(tool="unknown", dimensions=tiles.shape[1])
+        )
+
+    def logvolume(self, measure, key):
+        return self.values[key][:1]
+
+    def cubevoxels(self, measure, key):
+        return self.values[key]
+
+    def radiomicsfeatures(self, measure, key):
+        return list("abcd"), self.values[key][None]
+
+    def tilesample(self, measure, key):
+        truth = ["tumour"] * TUMOUR_TILES + ["benign"] * NORMAL_TILES
+        if isinstance(measure.choose, AnyTiles):
+            truth = [""] * len(truth)
+        elif self.method == "esd":  # Only positive patients have tumour, so its tiles are rare too.
+            truth = ["tub1" if key in self.positive else "normal gland"] * 2
+        coords = np.c_[np.arange(len(truth)), np.zeros(len(truth), int)]
+        return Sampled(TileGrid(coords, 1, 1, 1), {"truth": truth}, key)
+
+    def tilefeatures(self, measure, key):
+        return self.tiles[key]
+
+    def classmap(self, measure, key):
+        counts = np.bincount(measure.classifier.head(self.tiles[key]).argmax(1), None, len(CLASSES))
+        return SimpleNamespace(areas_mm2=lambda: dict(zip(CLASSES, counts, strict=True)))
+
+    def totals(self, measure, key):
+        """Counts and areas of each class of nuclei, which say nothing."""
+        classes = len(measure.counter.finder.rules.classes)
+        return 1 + 0.2 * np.abs(np.resize(self.tiles[key][-NORMAL_TILES:, :-1], (2, classes)))
+
+
 def _tiles_around(centre, random):
     """Tumour tiles scatter about the patient's features. A last feature tells them from normal."""
     is_tumour = np.arange(TUMOUR_TILES + NORMAL_TILES) < TUMOUR_TILES
@@ -77,119 +134,37 @@ def _tiles_around(centre, random):
     return (tiles + random.normal(size=tiles.shape)).astype(np.float32)
 
 
-def _stored_bags(tiles):
-    spool = Spool()
-    bags = {key: Bag.of(own, lambda own=own: own, spool) for key, own in tiles.items()}
-    return {
-        "pylorus.learn.bag_source.BagSource.prepare": lambda self, cases: [],
-        "pylorus.learn.bag_source.BagSource.bags": lambda self, cases: [
-            bags[key] for key in cases.table["id"]
-        ],
-    }
-
-
-def _stored_lesions(values):
-    taken = {
-        Size: {key: own[:1] for key, own in values.items()},
-        Cube: values,
-        Radiomics: {key: [dict(zip("abcd", own, strict=True))] for key, own in values.items()},
-    }
-    return {
-        "pylorus.learn.ct.measures.Measurements.prepare": lambda self, rows: [],
-        "pylorus.learn.ct.measures.Measurements.of": lambda self, measure, rows: [
-            taken[type(measure)][key] for key in rows["id"]
-        ],
-        "pylorus.methods._ct.CtMethod.appearance": lambda self, rows: {},
-        # A transformer needs voxels, so it is replaced even where other networks are not.
-        "pylorus.learn.ct.vit.train_network": _quick_transformer,
-    }
-
-
-def _stored_tiles(name, rows, tiles):
-    keys, stacked = pd.Index(list(tiles)), np.stack(list(tiles.values()))
-    positive = set(rows["id"][rows["ebv"] == "positive"])
-
-    def drawn(key, tile):
-        if name == "esd":  # Only positive patients have tumour, so its tiles are rare too.
-            return ("tub1" if key in positive else "normal gland", 1) if tile < 2 else None
-        return "tumour" if tile < TUMOUR_TILES else "benign"
-
-    def add(source, rows, choose):
-        plain = isinstance(choose, AnyTiles)
-        source.inputs |= dict.fromkeys(rows["id"])
-        found = [
-            (key, key, tile, tile, 0, "" if plain else drawn(key, tile))
-            for key in rows["id"]
-            for tile in range(stacked.shape[1])
-        ]
-        columns = ["input", "patient", "tile", "x", "y", "truth"]
-        return pd.DataFrame(found, columns=columns).dropna(), []
-
-    def add_slides(slides, rows):
-        every, _ = add(slides.source, rows, AnyTiles(1))
-        slides.tiles |= dict(list(every.assign(infiltration=np.nan).groupby("input")))
-        return []
-
-    def map_slides(classifier, rows, measure):
-        top = (
-            stacked[keys.get_indexer(rows["id"])] @ classifier.head.weights
-            + classifier.head.offsets
-        ).argmax(2)
-        areas = (dict(zip(CLASSES, np.bincount(own, None, 3), strict=True)) for own in top)
-        return dict(zip(rows["id"], areas, strict=True)), []
-
-    def shares(cases):
-        noise = stacked[keys.get_indexer(cases.table["id"]), -1, :2]
-        columns = ["score_lymphocytes_by_number", "score_lymphocytes_by_area"]
-        return pd.DataFrame(0.2 + 0.05 * noise, columns=columns).assign(note="")
-
-    return {
-        "pylorus.learn.tiles.trainer.make_recipe": lambda *_: RECIPE,
-        "pylorus.learn.tiles.trainer.load_encoder": lambda name: None,
-        "pylorus.learn.tiles.source.TileSource.add": add,
-        "pylorus.learn.tiles.backbone.Backbone.features": lambda self, source, wanted, *_: stacked[
-            keys.get_indexer(wanted["input"]), wanted["tile"].to_numpy(int)
-        ],
-        "pylorus.methods.base.Method.appearance": lambda self, rows: {},
-        "pylorus.methods.ebv_regions.model.Slides.add": add_slides,
-        "pylorus.methods.ebv_regions.model.EbvRegionsModel.by_slide": lambda *_: pd.DataFrame(),
-        "pylorus.methods.ebv_tracer.model.map_slides": map_slides,
-        "pylorus.methods._lymphocytes.LymphocyteCounter.of": lambda *_: SimpleNamespace(
-            shares=shares
-        ),
-    }
-
-
 def _balanced(values, labels):
-    return fit_head(values, labels, penalty=1)
+    scaler = Scaler.fit(values)
+    return fit_logistic(scaler(values), labels, class_weight="balanced").after(scaler)
 
 
 def _quick_transformer(settings, cubes, labels, *_):
     head = _balanced(cubes, labels)
-    return SimpleNamespace(read=lambda new: (head.scores([new]), new))
+    return SimpleNamespace(read=lambda new: (head(new), new))
 
 
 def _quick_networks():
-    def attention(settings, evidence, cases, inner, *_):
-        (means,), labels = evidence.blocks(["mean"]), cases.labels
-        members = []
-
-        def score(held):
-            members.append(_balanced(means[~held], labels[~held]))
-            return members[-1].scores([means[held]])
-
-        def scores(new):
-            return np.mean([member.scores(new.blocks(["mean"])) for member in members], axis=0)
-
-        return SimpleNamespace(scores=scores), cross_fit(labels, inner, score)
-
-    def fusion(values, positive, seed):
-        head = _balanced(np.nan_to_num(values), positive)
-        return SimpleNamespace(
-            probabilities=lambda new: softmax(head.scores([np.nan_to_num(new)]), axis=1)
+    def attention(self, problem):
+        evidence, cases, inner, _ = problem
+        means, labels = evidence.blocks["mean"], cases.labels
+        members, held_out = cross_fit(
+            inner,
+            2,
+            lambda kept: _balanced(means[kept], labels[kept]),
+            lambda each, held: each(means[held]),
         )
 
+        def scores(new):
+            return np.mean([member(new.blocks["mean"]) for member in members], axis=0)
+
+        return SimpleNamespace(scores=scores), held_out
+
+    def perceptron(values, positive, seed):
+        head = _balanced(np.nan_to_num(values), positive)
+        return SimpleNamespace(probabilities=lambda new: softmax(head(np.nan_to_num(new)), axis=1))
+
     return {
-        "pylorus.learn.attention.AttentionHead.fit": attention,
-        "pylorus.learn.fusion.Fusion.fit": fusion,
+        "pylorus.learn.bags.attention.GatedAttention.fit": attention,
+        "pylorus.learn.perceptron.Perceptron.fit": perceptron,
     }

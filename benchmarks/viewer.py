@@ -27,12 +27,12 @@ from openslide.deepzoom import DeepZoomGenerator
 from playwright.sync_api import Browser, sync_playwright
 
 from pylorus.core.files import write_csv
-from pylorus.slides.nuclei.export import write_nuclei
-from pylorus.slides.nuclei.maps import Nuclei
+from pylorus.learn.nuclei.maps import Nuclei
+from pylorus.methods.nuclei.files import write_nuclei
+from pylorus.results.inputs import write_inputs
 from pylorus.slides.reader import open_slide
 from pylorus.synthetic.slide import draw_slide
 from pylorus.viewer.slide_tiles import JPEG_QUALITY, TILE_PX, Square
-from pylorus.workflows._inputs_table import write_inputs
 
 SIZE, NUCLEI, REPEATS = (100_000, 80_000), 1_000_000, 5
 SCREEN = {"width": 1920, "height": 1080}

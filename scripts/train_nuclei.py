@@ -9,7 +9,6 @@ never read here; benchmarks/nuclei.py scores them.
 import argparse
 from pathlib import Path
 
-from pylorus.learn.cases import Target
 from pylorus.learn.decision import Decision
 from pylorus.learn.model_folder import ModelCard
 from pylorus.learn.nuclei.fields import Field
@@ -17,6 +16,7 @@ from pylorus.learn.nuclei.labels import read_labelled
 from pylorus.learn.nuclei.scoring import calibrated
 from pylorus.learn.nuclei.settings import NucleiSettings
 from pylorus.learn.nuclei.training import train_finder
+from pylorus.learn.outcomes import Target
 from pylorus.slides.reader import open_slide
 
 CLASSES = ("other", "inflammatory", "epithelial", "spindle")

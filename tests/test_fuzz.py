@@ -33,15 +33,16 @@ from pylorus.omics.expression import read_log_expression
 from pylorus.omics.gene_sets import read_gmt
 from pylorus.slides.annotations import AnnotationRules, class_shares, read_annotations
 from pylorus.slides.features import read_features
-from pylorus.slides.lesion.classes import sort_classes
+from pylorus.slides.lesion.classes import lesion_classes
 from pylorus.slides.lesion.doubts import to_check
-from pylorus.slides.lesion.layout import Layouts, Slot
+from pylorus.slides.lesion.layout import Layouts
 from pylorus.slides.lesion.measures import measure
 from pylorus.slides.lesion.photograph import fit_overlay, read_landmarks
-from pylorus.slides.lesion.section import SlideFiles, read_section
+from pylorus.slides.lesion.placements import Slot
+from pylorus.slides.lesion.section import SectionFiles, read_section
 from pylorus.slides.lesion.specimen import Specimen, lay_out
 from pylorus.slides.stain import fit_stain, normalise
-from pylorus.workflows._plan import read_config
+from pylorus.workflows.train.plan import read_config
 
 # Shapely and NumPy remark on the infinite numbers that are about to be refused.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -243,7 +244,7 @@ BAG_MODELS = ["auto", "auto-survival", "attention", "oncomet-tree"]
 )
 def test_models(tmp_path, no_figures, monkeypatch, kind, checksums):
     """With checksums, a model that is not refused must also predict as it did."""
-    monkeypatch.setattr("pylorus.methods._bags.draw_tile_map", lambda *arguments: None)
+    monkeypatch.setattr("pylorus.workflows.predict.write_maps", lambda *arguments: {})
     shutil.copytree(STORED / "inputs", tmp_path, dirs_exist_ok=True)
     shutil.unpack_archive(STORED / f"{kind}.zip", tmp_path)
     folder, tables = min(tmp_path.glob("models/*")), set()
@@ -279,11 +280,13 @@ def slots(tmp_path_factory):
     table = pd.DataFrame(tiles, columns=["x", "y"]).assign(span=500, prob_normal=0.5)
     path = tmp_path_factory.mktemp("strips") / "tiles.csv"
     table.assign(prob_tumour=1.0 * (table["x"] < 2000)).to_csv(path, index=False)
-    return [Slot("s", 1, read_section(AnnotationRules(), SlideFiles("s", None, tiles=path, mpp=1)))]
+    return [
+        Slot("s", 1, read_section(AnnotationRules(), SectionFiles("s", None, tiles=path, mpp=1)))
+    ]
 
 
 def laid_out(slots, path):
-    classes = sort_classes(slots[0].section.classes)
+    classes = lesion_classes(slots[0].section.classes)
     layout, corrected = Layouts(path.parent / "maps", path, ["a"]).choose("a", slots)
     specimen = Specimen("a", slots, lay_out(slots, layout, classes), classes, 2, corrected)
     measure(specimen), to_check(specimen)

@@ -5,7 +5,7 @@ import json
 import timm
 from safetensors.torch import save_file
 
-from pylorus.learn.loop import seeded
+from pylorus.learn.loop.training import seeded
 
 
 def write_tiny_encoder(folder):

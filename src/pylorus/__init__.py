@@ -31,7 +31,7 @@ __version__ = "0.2.0"
 
 def __dir__() -> list[str]:
     workflows = pkgutil.iter_modules([str(Path(__file__).parent / "workflows")])
-    return [*globals(), *(module.name for module in workflows if not module.name.startswith("_"))]
+    return [*globals(), *(module.name for module in workflows)]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,8 +12,8 @@ from pylorus.core.errors import PylorusError
 from pylorus.engine import devices
 from pylorus.engine.devices import choose_device, gpu_memory, gpus_to_share
 from pylorus.engine.runtime import Network, Runner
-from pylorus.learn import loop
-from pylorus.learn.loop_schedule import Schedule
+from pylorus.learn.loop import training as loop
+from pylorus.learn.loop.schedule import Schedule
 
 V100 = SimpleNamespace(name="Tesla V100", major=7, minor=0, total_memory=16 << 30)
 RTX_4090 = SimpleNamespace(name="RTX 4090", major=8, minor=9, total_memory=24 << 30)

@@ -16,7 +16,7 @@ import pylorus
 from pylorus.core.errors import PylorusError
 from pylorus.engine.encoders import REGISTRY, encoder_for, load_encoder
 from pylorus.engine.runtime import IMAGENET_MEAN, IMAGENET_STD, Runner
-from pylorus.slides.embedding import make_recipe
+from pylorus.slides.embedding.recipe import make_recipe
 
 SMALL = {"depth": 1, "embed_dim": 24, "num_heads": 2}
 SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,19 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pylorus.core.errors import PylorusError
-from pylorus.core.result import Exclusion
-from pylorus.learn.bag_source import BagSources
-from pylorus.learn.cases import Cases, Target
+from pylorus.engine.store import Store
+from pylorus.learn.cases import Cases
 from pylorus.learn.folds import held_out_together, inner_folds, make_folds
-from pylorus.learn.method import Fit, Learner, Model
-from pylorus.learn.validation import validate
-from pylorus.slides import embedding
+from pylorus.learn.model import Fit, Prediction
+from pylorus.learn.outcomes import Target
+from pylorus.learn.validation import Learner, validate
 
 
 def cases_of(truth, patients=None, **columns):
     ids = [f"r{n}" for n in range(len(truth))]
     rows = pd.DataFrame({"id": ids, "patient": patients or ids, **columns})
-    return Cases.per_row(Target(name="y", classes=tuple(sorted(set(truth)))), rows).assign(
+    return Cases.per("row", Target(name="y", classes=tuple(sorted(set(truth)))), rows).assign(
         truth=truth
     )
 
@@ -84,7 +85,7 @@ def test_inner_folds_hold_out_sites_too(count):
 
 def test_folds_do_not_depend_on_the_order_of_rows():
     cases = cases_of(["neg", "pos"] * 10)
-    backwards = Cases.of(cases.target, cases.table[::-1], cases.rows[::-1])
+    backwards = Cases.of(cases.target, cases.table[::-1], cases.rows[::-1], "row")
     assert make_folds(cases) == make_folds(backwards)
 
 
@@ -106,33 +107,34 @@ def test_inner_folds_partition_the_cases_when_outer_folds_are_too_few():
     assert len(masks) == 4 and (np.sum(masks, axis=0) == 1).all()
 
 
-class Spy(Learner, Model):
-    def fit(self, cases):
-        self.seen, self.reference = set(cases.patients), set(cases.reference_rows()["patient"])
-        return Fit(self)
+class Spy(Learner):
+    def fit(self, cases, store):
+        seen = set(cases.patients)
+        assert set(cases.first_fold_rows()["patient"]) <= seen
 
-    def predict(self, cases):
-        assert "truth" not in cases.table
-        assert self.reference <= self.seen and not self.seen & set(cases.patients)
-        return pd.DataFrame({"prob_neg": [0.4] * len(cases), "prob_pos": 0.6})
+        def predict(new, store):
+            assert "truth" not in new.table and not seen & set(new.patients)
+            scores = pd.DataFrame({"prob_neg": [0.4] * len(new), "prob_pos": 0.6})
+            return Prediction(scores, {"seen": new.table[["id"]]})
 
-    def save(self, folder):
-        return {}
+        return Fit(SimpleNamespace(predict=predict))
 
 
 def test_each_case_is_scored_once_a_repeat_by_a_model_that_never_saw_it():
     cases = cases_of(["neg", "pos"] * 10)
-    found = validate(Spy(), cases, make_folds(cases, repeats=2), None).predictions
-    assert found.groupby("id")["repeat"].agg(list).tolist() == [[1, 2]] * 20
+    found = validate(Spy(), cases, make_folds(cases, repeats=2), None, Store({}))
+    assert found.predictions.groupby("id")["repeat"].agg(list).tolist() == [[1, 2]] * 20
+    assert (
+        found.tables["seen"].to_numpy().tolist()
+        == found.predictions[["id", "fold"]].to_numpy().tolist()
+    )
 
 
-def test_a_failed_slide_does_not_have_the_cohort_embedded_for_another_stain_reference(monkeypatch):
-    failure = Exclusion("r0", "It is truncated.")
-    monkeypatch.setattr(embedding, "make_recipe", lambda options, rows: tuple(rows["id"]))
-    monkeypatch.setattr(embedding, "embed_rows", lambda *_: ({}, [failure]))
-    cases = cases_of([*"ab"] * 3, slide="x.svs").assign(fold=[*"111222"])
-    sources = BagSources({"stain": "macenko"})
-    first = sources.fitted_to(cases)
-    assert first.prepare(cases.subset(cases.patients == "r0")) == [failure]
-    assert sources.fitted_to(cases.without_inputs({"r0"})) is first
-    assert sources.fitted_to(cases.subset(cases.table["fold"] == "2")).recipe == ("r3", "r4", "r5")
+def test_a_failed_slide_does_not_change_the_rows_that_a_stain_is_fitted_to():
+    cases = cases_of([*"ab"] * 3).assign(fold=[*"111222"]).without_inputs({"r0", "r4"})
+    assert cases.first_fold_rows()["id"].tolist() == ["r0", "r1", "r2"]
+    assert cases.subset(cases.table["fold"] == "2").first_fold_rows()["id"].tolist() == [
+        "r3",
+        "r4",
+        "r5",
+    ]

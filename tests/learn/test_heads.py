@@ -4,9 +4,10 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from pylorus.learn import ridge
+from pylorus.learn.bags.pooling import STATISTICS, pool, rank
+from pylorus.learn.calibration import Observed
 from pylorus.learn.novelty import Novelty
-from pylorus.learn.outcome import Outcome
-from pylorus.learn.pooling import STATISTICS, pool, rank
+from pylorus.learn.outcomes import Classes
 
 
 @pytest.mark.parametrize("width", [5, 80])
@@ -15,12 +16,10 @@ def test_ridge_and_its_held_out_scores_match_scikit_learn(width, monkeypatch):
     values, responses = random.normal(3, 2, (40, width)), random.normal(size=(40, 2))
     masks = [np.arange(40) % 4 == fold for fold in range(4)]
     monkeypatch.setattr(ridge, "_PENALTIES", np.array([0.01]))
-    linear, held_out = ridge.fit_ridge([values], responses, np.arange(40), masks)
+    linear, held_out = ridge.fit_ridge(values, [width], responses, np.arange(40), masks)
 
     design = (values - values.mean(0)) / values.std(0) / np.sqrt(width)
-    assert linear.scores([values]) == pytest.approx(
-        Ridge(0.4).fit(design, responses).predict(design)
-    )
+    assert linear(values) == pytest.approx(Ridge(0.4).fit(design, responses).predict(design))
     expected = np.empty_like(responses)
     for mask in masks:
         expected[mask] = Ridge(0.4).fit(design[~mask], responses[~mask]).predict(design[mask])
@@ -54,7 +53,9 @@ def test_calibration_matches_logistic_regression():
     random = np.random.default_rng(0)
     score = random.normal(size=4000)
     positive = random.random(4000) < expit(2 * score - 1)
-    slope, offsets = Outcome(np.eye(2)[positive * 1]).calibrate(np.c_[-score, score] / 2)
+    slope, offsets = Observed(Classes(("a", "b")), np.eye(2)[positive * 1]).calibrate(
+        np.c_[-score, score] / 2
+    )
     expected = LogisticRegression(C=1e9).fit(score[:, None], positive)
     assert slope == pytest.approx(expected.coef_[0, 0], abs=0.02)
     assert np.diff(offsets) == pytest.approx(expected.intercept_, abs=0.02)

@@ -5,10 +5,10 @@ from torch import nn
 
 from pylorus.core.cache import cache_folder
 from pylorus.core.errors import PylorusError
-from pylorus.learn import loop
-from pylorus.learn.loop import fit_network, seeded
-from pylorus.learn.loop_batches import balanced_rows, hold_out_patients, in_batches
-from pylorus.learn.loop_schedule import Schedule
+from pylorus.learn.loop import training
+from pylorus.learn.loop.batches import balanced_rows, hold_out_patients, in_batches
+from pylorus.learn.loop.schedule import Schedule
+from pylorus.learn.loop.training import fit_network, seeded
 
 
 def squared_error(network, inputs, targets):
@@ -56,7 +56,7 @@ def test_early_stopping_keeps_the_weights_that_did_best_on_held_out_data():
 
 @pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
 def test_a_resumed_training_equals_an_unbroken_one(monkeypatch, optimiser):
-    monkeypatch.setattr(loop, "SAVE_EVERY_S", -1)
+    monkeypatch.setattr(training, "SAVE_EVERY_S", -1)
     epochs_begun = []
 
     def train(data_key, fail_at=None):

@@ -70,11 +70,11 @@ def test_the_shipped_nucleus_model_has_checksums(tmp_path):
         NucleusFinder.find(folder)
 
 
-@pytest.mark.parametrize("step", ["load", "apply"])
+@pytest.mark.parametrize("step", ["load", "predict"])
 def test_a_bug_is_not_blamed_on_a_sound_model(saved_today, tmp_path, monkeypatch, step):
     def bug(*arguments):
         raise KeyError("a bug")
 
-    monkeypatch.setattr(f"pylorus.methods._bags.BagMethod.{step}", bug)
+    monkeypatch.setattr(f"pylorus.learn.ensemble.model.Ensemble.{step}", bug)
     with pytest.raises(KeyError, match="a bug"):
         pylorus.predict(saved_today("attention"), tmp_path / "cohort.csv", tmp_path / "out")

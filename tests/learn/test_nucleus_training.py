@@ -10,10 +10,10 @@ from pylorus.core.errors import InputError, PylorusError
 from pylorus.learn.nuclei.crops import Crops
 from pylorus.learn.nuclei.labels import class_names, read_labelled
 from pylorus.learn.nuclei.loss import nucleus_loss
+from pylorus.learn.nuclei.maps import OFFSET_UNIT_PX
 from pylorus.learn.nuclei.network import NucleusNetwork
 from pylorus.learn.nuclei.settings import NucleiSettings
 from pylorus.slides.geojson import Objects, write_geojson
-from pylorus.slides.nuclei.maps import OFFSET_UNIT_PX
 from pylorus.slides.reader import open_slide
 
 INSTANCES = np.zeros((96, 128), np.int32)

@@ -15,13 +15,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import pylorus
-from pylorus.learn.cases import Cases, Target
+from pylorus.engine.store import Store
+from pylorus.learn.cases import Cases
 from pylorus.learn.ct import vit
-from pylorus.learn.ct.heads import lasso_head, svm_head
-from pylorus.learn.ct.radiomics_part import RadiomicsPart
-from pylorus.learn.ct.stack import Stack
+from pylorus.learn.ct.predictors import Radiomics
+from pylorus.learn.ensemble.evidence import Evidence, Problem
+from pylorus.learn.ensemble.linear_heads import Lasso, Svm
+from pylorus.learn.ensemble.weighing import stack
 from pylorus.learn.folds import make_folds
-from pylorus.learn.outcome import Outcome
+from pylorus.learn.outcomes import Target
 from pylorus.learn.targets import Request
 from pylorus.methods.base import Setup, find_method
 from pylorus.report import style
@@ -89,10 +91,9 @@ def fitted(rows, target, config, covariates=()):
     method = find_method("ct-radiomics")(
         Setup(covariates=covariates, config={"ct-radiomics": config})
     )
-    (cases,), _ = method.tasks(rows, Request((target,)))
+    (cases,), _ = method.tasks(rows, Request((target,)), store := Store({}))
     cases = make_folds(cases, 3).assign(cases)
-    assert method.prepare(cases) == []
-    return method, cases, method.fit(cases)
+    return cases, method.fit(cases, store), store
 
 
 def test_each_method_finds_what_size_cannot(run):
@@ -127,7 +128,7 @@ def test_a_model_keeps_its_spacing_and_admits_to_patient_data(run):
     assert [k for k, card in cards.items() if card["holds_patient_data"]] == [
         "t_stage-ct-radiomics"
     ]
-    chosen = cards["t_stage-ct-hybrid"]["state"]["parts"]["radiomics"]
+    chosen = cards["t_stage-ct-hybrid"]["state"]["predictors"]["radiomics"]
     assert chosen["measure"]["params"]["setting"]["resampledPixelSpacing"] == [0.75] * 3
     assert chosen["reread"] == 36  # Not the test cohort's.
     assert "original_firstorder_Median" in chosen["names"]
@@ -136,12 +137,12 @@ def test_a_model_keeps_its_spacing_and_admits_to_patient_data(run):
 
 def test_the_nomogram_reads_the_models_own_probabilities(rows):
     config = {"model": "lasso", "ring_mm": 3}
-    _, cases, fit = fitted(rows.drop(columns="mask2"), "advanced", config, ("age",))
-    part = fit.model.part(RadiomicsPart)
-    assert any(name.startswith("ring_") for name in part.selection.names)
-    terms, intercept = nomogram_terms(fit.model, part, cases, 1)
-    values = pd.DataFrame(part.values(cases), columns=part.selection.names).assign(age=rows["age"])
-    predicted = fit.model.predict(cases)["prob_yes"]
+    cases, fit, store = fitted(rows.drop(columns="mask2"), "advanced", config, ("age",))
+    names, evidence = fit.model.predictor(Radiomics).names, fit.model.evidence(cases, store)
+    assert any(name.startswith("ring_") for name in names)
+    terms, intercept = nomogram_terms(fit.model, evidence, 1)
+    values = pd.DataFrame(evidence.blocks["radiomics"], columns=names).assign(age=rows["age"])
+    predicted = fit.model.predict(cases, store).scores["prob_yes"]
     log_odds = intercept + sum(term.slope * values[term.name] for term in terms)
     np.testing.assert_allclose(expit(log_odds), predicted, atol=1e-9)
 
@@ -154,52 +155,76 @@ def test_the_nomogram_reads_the_models_own_probabilities(rows):
     chances = np.array(chance[2], float)
     by_hand = np.polyval(np.polyfit(chance[1], np.log(chances / (1 - chances)), 1), place)
     np.testing.assert_allclose(expit(by_hand), predicted, atol=0.03)
-    numbers = model_findings("m", fit.model, cases).numbers()["targets"]["advanced"]["ct"]["m"]
+    numbers = model_findings("m", fit.model, evidence).numbers()["targets"]["advanced"]["ct"]["m"]
     table = pd.DataFrame(numbers["coefficients"]).set_index("Feature")
     own, rest = table.loc["Intercept", "For yes"], table.drop(index="Intercept")
     from_table = own + ((values[rest.index] - rest["Mean"]) / rest["SD"]) @ rest["For yes"]
     np.testing.assert_allclose(expit(from_table), predicted, atol=1e-6)
 
 
-def test_slides_join_ct_for_the_patients_who_have_both(rows, tmp_path):
-    method, cases, fit = fitted(rows, "marker", {"model": "ridge", "slides": True})
-    scores = fit.model.predict(cases)
-    has = rows["features"].notna()
-    assert scores["with_slide"].tolist() == has.tolist()
-    assert roc_auc_score(cases.labels[has], fit.inner_scores[has, 1]) == 1
-    assert fit.model.stack.slopes[1] > 0
-    fresh = type(method)(Setup())
-    model = fresh.load(tmp_path, cases.target, fit.model.save(tmp_path))
-    applied = fresh.apply(model, cases.target, rows[:3], tmp_path).table
-    np.testing.assert_allclose(applied["prob_1"], scores["prob_1"][:3])
+def test_slides_join_ct_for_the_patients_who_have_both(rows, tmp_path, no_figures):
+    config = {"ct-radiomics": {"model": "ridge", "slides": True}}
+    how = {"method": "ct-radiomics", "folds": 3, "config": config, "test_where": "hospital=B"}
+    run = pylorus.train(rows, "marker", tmp_path / "run", **how)
+    scores, has = (
+        run.predictions.query("method == 'ct-radiomics'").set_index("id"),
+        rows["features"].notna(),
+    )
+    assert scores["with_slide"][rows["id"]].tolist() == has.tolist()
+    paired = scores.loc[rows["id"][has]]
+    assert roc_auc_score(paired["truth"], paired["prob_1"]) == 1
+    new = pylorus.predict(run, rows[35:], tmp_path / "new", method="ct-radiomics").predictions
+    assert new["with_slide"].tolist() == has[35:].tolist() and not has[35]
+    np.testing.assert_allclose(new["prob_1"][1:], scores["prob_1"][rows["id"][36:]])
 
 
 def test_3d_features_leave_out_key_slice_outlines(rows):
     method = find_method("ct-radiomics")(Setup(config={"ct-radiomics": {"slice": "all"}}))
-    method.store.want(method.radiomics)
-    (failure,) = method.prepare(Cases.per_row(Target(name="t"), rows[:2]))
+    cases, store = Cases.per("row", Target(name="t"), rows[:2]), Store({})
+    (failure,) = store.prepare(method.needs(cases, cases, store))
     assert (failure.id, "no 3D shape" in failure.reason) == ("c0", True)
+
+
+def test_a_second_run_reads_no_scan(rows, tmp_path, monkeypatch, no_figures):
+    how = {"method": "ct-radiomics", "folds": 3}
+    first = pylorus.train(rows.drop(columns="features"), "advanced", tmp_path / "a", **how)
+    monkeypatch.setattr("pylorus.ct.measures.read_lesions", None)
+    again = pylorus.train(rows.drop(columns="features"), "advanced", tmp_path / "b", **how)
+    pd.testing.assert_frame_equal(again.predictions, first.predictions)
+
+
+def cases_with(labels):
+    names = [f"p{number}" for number in range(len(labels))]
+    rows = pd.DataFrame({"id": names, "patient": names})
+    return Cases.per("row", Target(name="y", classes=("a", "b")), rows).assign(
+        truth=np.take(["a", "b"], labels)
+    )
 
 
 def table(seed=0):
     random = np.random.default_rng(seed)
     values, labels = random.normal(size=(120, 30)), np.arange(120) % 3 == 0
     values[:, 4] += 2.5 * labels
-    return values, np.eye(2)[labels.astype(int)], [np.arange(120) % 4 == k for k in range(4)]
+    inner = [np.arange(120) % 4 == k for k in range(4)]
+    return Problem(Evidence({"x": values}), cases_with(labels * 1), inner, Store({}))
 
 
 def test_the_stored_svm_is_scikit_learns():
-    values, truth, inner = table()
+    (evidence, cases, *_), new = table(), table(1)[0]
     steps = StandardScaler(), PCA(15), SVC(kernel="sigmoid", gamma="auto", class_weight="balanced")
-    expected = make_pipeline(*steps).fit(values, truth[:, 1]).decision_function(table(1)[0])
-    head, _ = svm_head(values, truth, inner, 15)
-    np.testing.assert_allclose(head.scores(table(1)[0])[:, 1], expected, atol=1e-6)
+    expected = (
+        make_pipeline(*steps)
+        .fit(evidence.blocks["x"], cases.labels)
+        .decision_function(new.blocks["x"])
+    )
+    head, _ = Svm(("x",), 15).fit(table())
+    np.testing.assert_allclose(head.scores(new)[:, 1], expected, atol=1e-6)
 
 
 def test_lasso_finds_the_one_feature_that_matters():
-    head, _ = lasso_head(*table())
-    assert np.abs(head.weights[:, 1]).argmax() == 4
-    assert np.count_nonzero(head.weights) < 8
+    head, _ = Lasso(("x",)).fit(table())
+    assert np.abs(head.slopes[:, 1]).argmax() == 4
+    assert np.count_nonzero(head.slopes) < 8
 
 
 def test_the_stack_adds_independent_evidence_and_ignores_noise():
@@ -207,5 +232,6 @@ def test_the_stack_adds_independent_evidence_and_ignores_noise():
     labels = np.arange(3000) % 2
     scores = np.zeros((3, 3000, 2))
     scores[..., 1] = random.normal(size=(3, 3000)) + np.outer([1, 2, 0], labels)
-    stack = Stack.fit(scores, Outcome(np.eye(2)[labels]), [])
-    assert stack.slopes == pytest.approx([1, 2, 0], abs=0.15)  # The true log-odds per unit.
+    members, _ = stack([None] * 3, scores, cases_with(labels), [])
+    slopes = [each.weight * each.slope for each in members]
+    assert slopes == pytest.approx([1, 2, 0], abs=0.15)  # The true log-odds per unit.

@@ -11,8 +11,8 @@ from tiny_encoder import write_tiny_encoder
 
 import pylorus
 from pylorus.core.errors import PylorusError
-from pylorus.methods._esd_maps import divide
-from pylorus.methods._esd_tiles import EsdSettings
+from pylorus.learn.tiles.nested_map import divide
+from pylorus.methods.esd import EsdSettings
 from pylorus.report import style
 from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.images import write_image
@@ -161,7 +161,7 @@ def test_what_cannot_be_learned_is_refused(folder, tmp_path, name, message):
 
 
 def test_a_doubtful_subtype_stays_tumour():
-    shares = divide(np.array([0.6, 0.3]), np.array([True, False]), np.array([[0.3, 0.4, 0.3]]))
+    shares = divide(np.array([0.6, 0.3]), np.array([[0.3, 0.4, 0.3], [np.nan] * 3]))
     assert shares == pytest.approx(np.array([[0, 0.6, 0], [0.1, 0.1, 0.1]]))
 
 

@@ -33,18 +33,21 @@ def cohort(data, tmp_path_factory):
     return pd.DataFrame(rows)
 
 
-def test_outlines_train_a_model_that_is_scored_by_fold(cohort, tmp_path):
-    run = pylorus.train(cohort, output=tmp_path, method="nuclei", folds=2, config=BRIEFLY)
+def test_outlines_teach_what_the_shipped_model_has_never_seen(cohort, tmp_path):
+    """Training starts from the shipped model, which has met these fields. So two classes change names."""
+    swapped = NAMES | {"2": "epithelial", "3": "lymphocyte"}
+    config = {
+        "nuclei": BRIEFLY["nuclei"] | {"classes": swapped, "steps": 40, "rate": 3e-3, "crop_px": 64}
+    }
+    run = pylorus.train(cohort, output=tmp_path, method="nuclei", folds=2, config=config)
     scored = run.predictions.set_index("patient").loc[cohort["patient"]]
     assert list(scored["labelled"]) == list(cohort["labelled"])
     metrics = run.metrics["cross_validation"]
     paired = np.sum(metrics["pairing_counts"][:-1, :-1])
     f1 = metrics["detection_f1"]["value"]
     assert f1 == approx(2 * paired / scored[["labelled", "found"]].sum().sum())
-    # It starts from the shipped model, which has met these fields: this checks wiring alone.
-    assert f1 > 0.65
-    assert metrics["class_f1"]["lymphocyte"]["value"] > 0.4
-    assert metrics["panoptic_quality"]["value"] > 0.35
+    assert f1 > 0.6 and metrics["panoptic_quality"]["value"] > 0.3
+    assert metrics["class_f1"]["epithelial"]["value"] > 0.3  # It is under 0.05 with no training.
 
 
 def test_points_train_a_model_that_counts_but_claims_no_areas(cohort, tmp_path):

@@ -17,10 +17,10 @@ from tiny_encoders import save_timm
 import pylorus
 from pylorus.core.errors import PylorusError
 from pylorus.engine.encoders import load_encoder
-from pylorus.learn.segment.blending import blend
-from pylorus.learn.segment.network import UNet
-from pylorus.learn.segment.training import segmentation_loss
-from pylorus.learn.segment.truth import UNKNOWN, Truth
+from pylorus.methods.segment.blending import blend
+from pylorus.methods.segment.network import UNet
+from pylorus.methods.segment.training import segmentation_loss
+from pylorus.methods.segment.truth import UNKNOWN, Truth
 from pylorus.slides.annotations import Region as Drawn
 from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.outlines import outline

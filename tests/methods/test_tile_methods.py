@@ -11,19 +11,19 @@ from tiny_encoders import save_tiny_encoder
 
 import pylorus
 from pylorus.core.errors import PylorusError
-from pylorus.core.recipe import Stain, Tiling
+from pylorus.core.recipe import TISSUE_RULE, Stain, Tiling
+from pylorus.learn.tiles.ebv_labels import CLASSES
 from pylorus.learn.tiles.slide_map import SlideMap
-from pylorus.methods.ebv_tracer.classes import CLASSES
-from pylorus.methods.ebv_tracer.model import ebv_scores
+from pylorus.methods.ebv_tracer import ebv_scores
 from pylorus.slides.annotations import Region as Drawn
 from pylorus.slides.annotations import class_shares, read_annotations
 from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.images import write_image
+from pylorus.slides.inputs import Input
+from pylorus.slides.opened import OpenInput
 from pylorus.slides.reader import open_slide
 from pylorus.slides.stain.networks import StainNet, weights_of
 from pylorus.slides.stain.trained import write_trained
-from pylorus.slides.tiling import plan_tiles
-from pylorus.slides.tissue import find_tissue
 from pylorus.synthetic.slide import Region, blob, draw_slide
 
 pytestmark = pytest.mark.usefixtures("no_figures_in_module")
@@ -117,17 +117,18 @@ def known_areas(folder):
     )
     shapes = dict(zip(CLASSES, (tissue - positive - negative, negative, positive), strict=True))
     regions = map(Region, ("normal", "tumour", "lymphoid"), shapes.values())
-    with open_slide(draw_slide(folder / "known.svs", (2500, 2000), 2, list(regions))) as slide:
-        yield slide, find_tissue(slide), shapes
+    path = draw_slide(folder / "known.svs", (2500, 2000), 2, list(regions))
+    with OpenInput(Input("known", "slide", path)) as opened:
+        yield opened, shapes
 
 
 @pytest.mark.parametrize("overlap", [0, 0.1, 0.25, 0.33, 0.5, 0.75, 0.9])
 def test_a_correct_classifier_gives_the_true_scores_at_any_overlap(known_areas, overlap):
-    slide, tissue, shapes = known_areas
-    grid = plan_tiles(slide, tissue, Tiling(size_um=256, overlap=overlap))
+    opened, shapes = known_areas
+    grid = opened.plan(Tiling(size_um=256, overlap=overlap))
     drawn = [Drawn(shape, name) for name, shape in shapes.items()]
-    truth = class_shares(drawn, CLASSES, grid.coords * slide.mpp, 256).argmax(1)
-    found = SlideMap(CLASSES, grid, np.eye(3)[truth], tissue, slide.size, slide.mpp)
+    truth = class_shares(drawn, CLASSES, grid.coords * opened.mpp, 256).argmax(1)
+    found = SlideMap.of(CLASSES, grid, np.eye(3)[truth], opened, TISSUE_RULE)
     expected = ebv_scores({name: shape.area / 1e6 for name, shape in shapes.items()})
     assert ebv_scores(found.areas_mm2()) == pytest.approx(expected, rel=0.05)
 
@@ -175,7 +176,7 @@ def test_images_of_unknown_scale_train_a_model_that_refuses_slides(cohort, encod
     [
         ({"Tumor": TUMOUR}, "ebv", "No benign tissue is annotated"),
         ({"Normal": NORMAL, "Tumor": TUMOUR}, None, "Name the column of each patient's EBV status"),
-        ({"Normal": NORMAL, "EBV+": TUMOUR}, "ebv", "have EBV-positive tumour drawn: p0"),
+        ({"Normal": NORMAL, "EBV+": TUMOUR}, "ebv", "have EBV-positive tumour annotated: p0"),
         ({"Necrosis": TUMOUR}, "ebv", "unknown classes: Necrosis"),
         ({"Tumor": shapely.box(1, 1, 9, 7)}, "ebv", r"set annotations.scale \(perhaps to 64\)"),
     ],

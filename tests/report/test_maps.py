@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pylorus.report.maps import Backdrop, class_map, heat_map
+from pylorus.report.maps import class_map, heat_map
+from pylorus.slides.backdrop import Backdrop
 from pylorus.slides.overlap import average_overlaps
 
 corner = st.integers(0, 15)

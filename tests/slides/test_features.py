@@ -5,13 +5,13 @@ import torch
 
 from pylorus.core.errors import InputError, PylorusError
 from pylorus.core.recipe import Recipe, Tiling
-from pylorus.slides.features import Origin, Source, matches_checksum, read_features, shared_origin
-from pylorus.slides.features_writer import feature_writer
+from pylorus.slides.embedding.writer import feature_writer
+from pylorus.slides.features import MadeFrom, Origin, matches_checksum, read_features, shared_origin
 
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
 COORDS = np.array([[0, 0], [512, 0], [0, 512]])
 RECIPE = Recipe(tiling=Tiling(), tissue_rule="r", encoder="e", weights="w", pooling="model")
-SOURCE = Source(
+SOURCE = MadeFrom(
     path="病理.svs", fingerprint="f", key="k", precision="float32", size=(9, 8), span=512, mpp=0.25
 )
 

@@ -5,18 +5,17 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from measuring import take_census
 from PIL import Image
 from pytest import approx
 from scipy.spatial import KDTree
 
-from pylorus.core.cache import cache_folder
 from pylorus.core.errors import InputError
-from pylorus.slides.embedding_input import Input
-from pylorus.slides.nuclei.census import open_survey, take_census
-from pylorus.slides.nuclei.detector import Detector, NucleusRules
-from pylorus.slides.nuclei.infiltration import Infiltration
-from pylorus.slides.nuclei.maps import OFFSET_UNIT_PX, Nuclei, decode
-from pylorus.slides.reader import open_slide
+from pylorus.learn.nuclei.detector import Detector, NucleusRules
+from pylorus.learn.nuclei.infiltration import Infiltration
+from pylorus.learn.nuclei.maps import OFFSET_UNIT_PX, Nuclei, decode
+from pylorus.slides.inputs import Input
+from pylorus.slides.opened import OpenInput
 
 RULES = NucleusRules(mpp=0.5, classes=("a", "b"), lymphocytes=("b",), threshold=0.3, outlined=True)
 RADIUS, SIZE = 5, (1000, 600)
@@ -40,6 +39,8 @@ def perfect_maps(pixels):
 
 class Painted:
     """With `jitter`, each tile sees everything up to a pixel away from where its neighbours do."""
+
+    device = "cpu"
 
     def __init__(self, jitter=0):
         self.jitter, self.rng = jitter, np.random.default_rng(0)
@@ -82,8 +83,8 @@ def test_a_flat_peak_is_one_nucleus_and_points_give_no_area():
 @given(shift=st.integers(0, 463))
 def test_each_nucleus_is_found_once_wherever_the_grid_lies(field, shift):
     path, centres, classes = field
-    with open_slide(path, 0.5) as slide:
-        cores = Detector(RULES, Painted(jitter=1)).detect(slide, np.ones((1, 1), bool), shift)
+    with OpenInput(Input("field", "image", path, 0.5)) as opened:
+        cores = Detector(RULES, Painted(jitter=1)).detect(opened, np.ones((1, 1), bool), shift)
         found = Nuclei.joined([core.nuclei for core in cores])
     distance, which = KDTree(centres + 0.5).query(found.centres)
     assert sorted(which) == list(range(len(centres)))
@@ -138,12 +139,3 @@ def test_nuclei_too_small_to_be_real_give_no_census(field):
     for _ in ("counted", "not cached"):
         with pytest.raises(InputError, match=r"average 3 square microns.*--mpp"):
             take_census(detector, Input("field", "image", field[0], 0.2))
-
-
-def test_a_damaged_census_in_the_cache_is_counted_again(field):
-    detector, item = Detector(RULES, Painted(), "cached"), Input("field", "image", field[0], 0.5)
-    with open_survey(detector, item) as survey:
-        first, path = survey.census(), cache_folder("nuclei") / f"{survey.key}.npz"
-    content = path.read_bytes()
-    path.write_bytes(bytes(len(content) // 2) + content[len(content) // 2 :])
-    assert take_census(detector, item).counts.tolist() == first.counts.tolist()

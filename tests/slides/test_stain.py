@@ -12,15 +12,15 @@ from skimage.color import lab2rgb, rgb2lab
 
 from pylorus.core.errors import PylorusError
 from pylorus.core.recipe import Stain, Tiling
-from pylorus.slides.embedding_input import Input
 from pylorus.slides.images import read_image, write_image
+from pylorus.slides.inputs import Input
 from pylorus.slides.quality.marks import Mark
 from pylorus.slides.reader import open_slide
 from pylorus.slides.stain import fit_stain, is_trained, normalise, stain_methods, tile_transform
 from pylorus.slides.stain.augment import augment_stain
 from pylorus.slides.stain.density import STANDARD_STAINS, estimate_stains
 from pylorus.slides.stain.lab_kernel import change_in_lab
-from pylorus.slides.stain.tiles import draw_tiles
+from pylorus.slides.stain.tiles import sample_tiles
 from pylorus.synthetic.slide import Scanner, draw_slide
 
 CLASSICAL = [name for name in stain_methods()[1:] if not is_trained(name)]
@@ -123,7 +123,7 @@ def test_tiles_to_learn_from_avoid_what_a_grandqc_mask_rules_out(scans, tmp_path
     Image.fromarray(mask).save(tmp_path / "marked.png")
     clean, marked = (
         len(
-            draw_tiles(
+            sample_tiles(
                 Tiling(size_px=32), 999, 0, Input("a", "slide", scans[0], artefacts=path)
             ).tiles
         )

@@ -1,15 +1,15 @@
 import cv2
 import numpy as np
-import pandas as pd
 import pytest
 import shapely
+from measuring import embedded
 from PIL import Image
 from slides.slide_files import difference, field, shrunk, write_svs
 from tiny_encoder import write_tiny_encoder
 
 from pylorus.core.errors import InputError, PylorusError
 from pylorus.core.recipe import FIRST_TISSUE_RULE, Tiling
-from pylorus.slides.embedding import embed_rows, make_recipe
+from pylorus.slides.embedding.recipe import make_recipe
 from pylorus.slides.features import read_features
 from pylorus.slides.images import read_image
 from pylorus.slides.quality.colour import mark_colours
@@ -154,13 +154,11 @@ def test_a_greyscale_slide_is_named_as_such(tmp_path):
 
 def test_a_stored_recipe_keeps_its_rule_and_its_features_still_match(tmp_path):
     path = write_svs(tmp_path / "a.svs", under(section(), stroke(50), PURPLE), "MPP = 8")
-    rows = pd.DataFrame({"id": ["a"], "slide": [path]})
     encoder = write_tiny_encoder(tmp_path / "encoder")
     today = make_recipe({"encoder": str(encoder), "tile_um": 256, "tile_px": 32})
 
     def features(rule):
-        files, _ = embed_rows(rows, today.model_copy(update={"tissue_rule": rule}), {})
-        return read_features(files["a"])
+        return read_features(embedded(path, today.model_copy(update={"tissue_rule": rule}), {}))
 
     first, now = features(FIRST_TISSUE_RULE), features(today.tissue_rule)
     ink_on_glass = [192, 96]

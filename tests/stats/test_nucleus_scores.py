@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from pylorus.stats.nuclei import (
+from pylorus.learn.nuclei.pairing import (
     class_f1,
     detection_f1,
     nucleus_scores,

@@ -20,16 +20,16 @@ import pandas as pd
 import shapely
 
 import pylorus
-from pylorus.learn.classifiers import CLASSIFIERS
-from pylorus.learn.loop import seeded
+from pylorus.learn.bags.classifiers import CLASSIFIERS
+from pylorus.learn.loop.training import seeded
 from pylorus.learn.model_folder import ModelCard, read_arrays, write_arrays
+from pylorus.learn.nuclei.detector import NucleusRules
 from pylorus.learn.nuclei.model import NucleusFinder
 from pylorus.learn.nuclei.network import NucleusNetwork
+from pylorus.slides.embedding.writer import copy_features
 from pylorus.slides.features import read_header
-from pylorus.slides.features_writer import copy_features
 from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.images import read_image, write_image
-from pylorus.slides.nuclei.detector import NucleusRules
 from pylorus.slides.reader import open_slide
 from pylorus.slides.stain import fit_stain, normalise
 from pylorus.synthetic.histology import HISTOLOGIES

@@ -18,14 +18,14 @@ from ct_files import image, save
 import pylorus
 from pylorus.core.files import write_csv, write_json
 from pylorus.core.result import Exclusion, write_excluded
+from pylorus.learn.nuclei.maps import Nuclei
+from pylorus.methods.nuclei.files import write_nuclei
 from pylorus.report import style
+from pylorus.results.inputs import write_inputs
 from pylorus.slides.geojson import Objects, write_geojson
-from pylorus.slides.nuclei.export import write_nuclei
-from pylorus.slides.nuclei.maps import Nuclei
 from pylorus.slides.reader import open_slide
 from pylorus.synthetic.aperio import TILE, StoredLevel, encode_tile, write_aperio
 from pylorus.synthetic.specimen import draw_specimen
-from pylorus.workflows._inputs_table import write_inputs
 
 
 @pytest.fixture(scope="session")

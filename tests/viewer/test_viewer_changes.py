@@ -7,7 +7,7 @@ import pytest
 
 import pylorus
 from pylorus.core.files import write_csv
-from pylorus.workflows._inputs_table import write_inputs
+from pylorus.results.inputs import write_inputs
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 

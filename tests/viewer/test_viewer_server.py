@@ -16,12 +16,11 @@ from PIL import Image
 
 import pylorus
 from pylorus.core.files import write_csv, write_json
-from pylorus.slides.geojson import Objects, tile_shapes, write_geojson
+from pylorus.results.inputs import write_inputs
 from pylorus.slides.reader import open_slide
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.session import Session
 from pylorus.viewer.slide_tiles import SlideTiles, Square
-from pylorus.workflows._inputs_table import write_inputs
 
 
 def picture(response):
@@ -185,8 +184,8 @@ def test_each_of_several_models_has_its_maps_in_its_reports_colours(results, ser
     (results / "a").rename(results / "one/a")
     tiles = {"x": [0, 100, 200], "y": 0, "span": 100, "region": ["tumour", "", "normal"]}
     write_csv(results / "two/a/tiles.csv", pd.DataFrame(tiles | {"score": [0.9, None, 0.1]}))
-    shapes = Objects("tile", tile_shapes(np.array([[0, 0]]), 100), ["tumour"])
-    write_geojson(results / "two/a/tiles.geojson", [shapes], {"tumour": "#0072b2"})
+    legend = {"colours": {"tumour": "#0072b2"}, "titles": {"score": "Tile score"}}
+    write_json(results / "two/a/legend.json", legend)
     api = serve(results)
     models = [each["model"] for each in api("sources/0")["slide"]["layers"]]
     assert models == ["one", "one", "one", "two", "two", "one", ""]
@@ -256,7 +255,9 @@ def test_a_run_shows_the_map_that_predict_draws(tmp_path, serve, no_figures):
     for result in (run, predicted):
         api = serve(result)
         found = api("sources/0/layers/0/probe?x=300&y=600")
-        assert found["values"] == [["Pull towards yes", pytest.approx(tile["pull"].item())]]
+        assert found["values"] == [
+            ["Contribution to the 'yes' score", pytest.approx(tile["pull"].item())]
+        ]
         first = next(case for case in api("cases/0")["cases"] if case["id"] == "p0")
         assert first["score"] == result.predictions.set_index("id")["prob_yes"]["p0"]
         assert not api("sources/0")["slide"]["pixels"]

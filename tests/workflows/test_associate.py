@@ -8,7 +8,7 @@ from scipy import stats
 
 import pylorus
 from pylorus.report.association import figures
-from pylorus.workflows._scores import write_source
+from pylorus.results.scores import write_source
 
 
 @pytest.fixture

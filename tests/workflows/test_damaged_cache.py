@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from measuring import take_census
 
 import pylorus
 from pylorus.cohort.table import read_table
 from pylorus.core.errors import PylorusError
 from pylorus.learn.nuclei.model import NucleusFinder
-from pylorus.slides.embedding_input import Input
 from pylorus.slides.images import read_image, write_image
-from pylorus.slides.nuclei.census import take_census
+from pylorus.slides.inputs import Input
 from pylorus.slides.stain.trained import read_trained, write_trained
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -46,7 +46,7 @@ def test_tile_features_are_made_again():
     rows = pd.DataFrame({"patient": list("abcdefgh"), "image": names, "ebv": ["no", "yes"] * 4})
     how = {"method": "tiles", "folds": 2, "encoder": "./encoder", "tile_px": 32}
     expected = pylorus.train(rows, "ebv", "first", **how).predictions
-    half_zero("tile-features/*.npy")
+    half_zero("tile-features/*.npz")
     pd.testing.assert_frame_equal(pylorus.train(rows, "ebv", "next", **how).predictions, expected)
 
 

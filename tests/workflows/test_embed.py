@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from measuring import embedded
 from tiny_encoders import save_tiny_encoder
 
 import pylorus
@@ -16,8 +17,10 @@ from pylorus.core.errors import PylorusError
 from pylorus.engine.encoders import load_encoder
 from pylorus.engine.runtime import Runner
 from pylorus.engine.runtime.agreement import centred_cosines
-from pylorus.slides import embedding_encode, embedding_input
-from pylorus.slides.embedding import embed_rows, embed_variants, make_recipe
+from pylorus.slides import inputs
+from pylorus.slides import opened as reading
+from pylorus.slides.embedding import embedder
+from pylorus.slides.embedding.recipe import make_recipe
 from pylorus.slides.features import read_features
 from pylorus.slides.images import write_image
 from pylorus.slides.reader import open_slide
@@ -46,13 +49,9 @@ def slide(drawn, tmp_path):
 
 @pytest.fixture
 def decodes(monkeypatch):
-    calls, stream = [], embedding_input.stream_tiles
-    monkeypatch.setattr(embedding_input, "stream_tiles", lambda *a: calls.append(1) or stream(*a))
+    calls, stream = [], reading.stream_tiles
+    monkeypatch.setattr(reading, "stream_tiles", lambda *a: calls.append(1) or stream(*a))
     return calls
-
-
-def rows_of(slide):
-    return pd.DataFrame({"id": ["a"], "slide": [slide]})
 
 
 def by_hand(slide, features, options, stain="none"):
@@ -92,8 +91,8 @@ def test_a_rerun_skips_finished_slides_even_with_a_new_fallback_mpp(
 
 
 def test_a_rerun_opens_no_slide_unless_something_has_changed(slide, options, tmp_path, monkeypatch):
-    opened, output, real = [], tmp_path / "out", embedding_input.open_slide
-    monkeypatch.setattr(embedding_input, "open_slide", lambda *a: opened.append(1) or real(*a))
+    opened, output, real = [], tmp_path / "out", inputs.open_slide
+    monkeypatch.setattr(inputs, "open_slide", lambda *a: opened.append(1) or real(*a))
 
     def opens(**more):
         opened.clear()
@@ -109,10 +108,10 @@ def test_a_rerun_opens_no_slide_unless_something_has_changed(slide, options, tmp
 
 def test_embed_and_train_share_their_work_both_ways(slide, options, tmp_path, decodes):
     made = pylorus.embed(slide, tmp_path / "a", **options)
-    assert embed_rows(rows_of(slide), made.recipe, options)[0]["a"].samefile(made.files["S-12.3"])
+    assert embedded(slide, made.recipe, options).samefile(made.files["S-12.3"])
     assert len(decodes) == 1
     shutil.rmtree(tmp_path / "a")
-    cached = embed_rows(rows_of(slide), made.recipe, options)[0]["a"]
+    cached = embedded(slide, made.recipe, options)
     renamed = slide.rename(tmp_path / "new.svs")
     copy = read_features(pylorus.embed(renamed, tmp_path / "b", **options).files["new"])
     assert len(decodes) == 2 and (copy.values == read_features(cached).values).all()
@@ -155,7 +154,7 @@ def zero_some_features(path):
 
 def test_damaged_features_are_made_again(slide, options, tmp_path):
     def through_the_cache():
-        return embed_rows(rows_of(slide), make_recipe(options), options)[0]["a"]
+        return embedded(slide, make_recipe(options), options)
 
     def in_a_folder():
         return pylorus.embed(slide, tmp_path / "out", **options).files["S-12.3"]
@@ -198,11 +197,11 @@ def test_a_namesake_and_another_tools_file_are_left_alone(slide, drawn, options,
 
 
 def test_an_interrupted_slide_leaves_nothing(slide, options, tmp_path, monkeypatch):
-    def interrupted(*arguments, stream=embedding_input.stream_tiles):
+    def interrupted(*arguments, stream=reading.stream_tiles):
         yield next(stream(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(embedding_input, "stream_tiles", interrupted)
+    monkeypatch.setattr(reading, "stream_tiles", interrupted)
     with pytest.raises(KeyboardInterrupt):
         pylorus.embed(slide, tmp_path / "out", **options)
     assert not list((tmp_path / "out").iterdir())
@@ -216,9 +215,10 @@ def test_the_tables_of_other_work_are_not_replaced(slide, options, tmp_path):
 
 def test_stain_variants_come_from_one_decode(slide, options, decodes):
     stains = [fit_stain("none"), fit_stain("reinhard")]
-    files, _ = embed_variants(rows_of(slide), make_recipe(options), stains, options)
+    recipes = [make_recipe(options, stain) for stain in stains]
+    files = [embedded(slide, recipe, options, recipes) for recipe in recipes]
     assert len(decodes) == 1
-    for path, stain in zip(files["a"], stains, strict=True):
+    for path, stain in zip(files, stains, strict=True):
         features = read_features(path)
         assert features.origin.recipe.stain == stain
         np.testing.assert_allclose(
@@ -230,7 +230,7 @@ def test_a_gpus_path_gives_the_same_features(slide, options, tmp_path, monkeypat
     """Batches in torch, with the stain matched among them, but on torch's CPU device."""
     usual = pylorus.embed(slide, tmp_path / "usual", stain="macenko", **options)
     runner = Runner(load_encoder(options["encoder"]).network(32), options, eager=True)
-    monkeypatch.setattr(embedding_encode, "_runner", lambda embedder: runner)
+    monkeypatch.setattr(embedder, "_runner", lambda _: runner)
     slide.touch()
     batched = pylorus.embed(slide, tmp_path / "batched", stain="macenko", **options)
     values = (read_features(each.files["S-12.3"]).values for each in (usual, batched))

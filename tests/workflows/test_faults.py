@@ -20,9 +20,9 @@ from embed_runs import Embedding, wait_for, worker_in_mid_slide
 
 import pylorus
 from pylorus.core.errors import PylorusError
-from pylorus.slides.embedding import make_recipe
-from pylorus.slides.embedding_folder import FeatureFolder
-from pylorus.slides.features_writer import feature_writer
+from pylorus.slides.embedding.folder import FeatureFolder
+from pylorus.slides.embedding.recipe import make_recipe
+from pylorus.slides.embedding.writer import feature_writer
 
 resource = pytest.importorskip("resource", reason="these faults are made with Unix's tools")
 

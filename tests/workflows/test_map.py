@@ -14,10 +14,10 @@ from pylorus.core.files import write_csv
 from pylorus.report import style
 from pylorus.slides.annotations import AnnotationRules
 from pylorus.slides.geojson import Objects, write_geojson
-from pylorus.slides.lesion.classes import sort_classes
+from pylorus.slides.lesion.classes import lesion_classes
 from pylorus.slides.lesion.photograph import fit_overlay, read_landmarks
 from pylorus.slides.lesion.placements import Slot, assume_layout
-from pylorus.slides.lesion.section import SlideFiles, read_section
+from pylorus.slides.lesion.section import SectionFiles, read_section
 from pylorus.slides.lesion.specimen import Specimen, lay_out
 from pylorus.synthetic.slide import Region, draw_slide
 from pylorus.synthetic.specimen import draw_specimen, write_true_predictions
@@ -277,8 +277,8 @@ def test_a_colour_mask_a_few_pixels_short(cli, tmp_path):
 def plain_specimen(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plain")
     boxes(folder, [(1, 1 + 2 * n, 11, 2 + 2 * n) for n in range(4)], [])
-    slots = [Slot("a", 1, read_section(AnnotationRules(), SlideFiles("a", folder / "a.svs")))]
-    classes = sort_classes([])
+    slots = [Slot("a", 1, read_section(AnnotationRules(), SectionFiles("a", folder / "a.svs")))]
+    classes = lesion_classes([])
     Image.new("RGB", (600, 600)).save(folder / "photo.jpg")
     lanes = lay_out(slots, assume_layout("a", slots), classes)
     return Specimen("a", slots, lanes, classes, 2, False), folder / "photo.jpg"

@@ -5,19 +5,18 @@ from feature_cohort import feature_cohort
 from tiny_encoders import save_tiny_encoder
 
 import pylorus
-from pylorus.learn.bag_model import BagModel
-from pylorus.learn.bags import Bag, Spool
+from pylorus.learn.bags.bag import Bag, Spool
+from pylorus.learn.bags.quick import BagScorer, settle
 from pylorus.learn.decision import Decision
-from pylorus.learn.model_folder import ModelCard
-from pylorus.learn.quick import settle
+from pylorus.learn.ensemble.evidence import Evidence
+from pylorus.learn.ensemble.model import Ensemble
+from pylorus.learn.model_folder import stored_models
 from pylorus.report import style
 from pylorus.synthetic.cohort import draw_cohort
 from pylorus.synthetic.slide import Region, blob, draw_slide
-from pylorus.workflows._quick import QuickModel
 
 POOLED = {"config": {"auto": {"use_attention": False}}, "folds": 2}
 POINTS = np.indices((100, 100)).reshape(2, -1).T
-NONE = np.empty(0)
 RULED_OUT = {"predicted": "negative", "ruled_out": True}
 
 
@@ -29,37 +28,36 @@ def without_figures():
 
 
 @pytest.fixture(scope="module")
-def judge(tmp_path_factory):
+def scorer(tmp_path_factory):
     folder = tmp_path_factory.mktemp("features")
-    (stored,) = pylorus.train(
-        feature_cohort(folder), "ebv", folder / "run", **POOLED
-    ).models.values()
-    card = ModelCard.read(stored)
-    return QuickModel.of(card, BagModel.load(stored, card.target, card.state, {})).judge
+    (stored,) = stored_models(
+        pylorus.train(feature_cohort(folder), "ebv", folder / "run", **POOLED).output
+    )
+    return BagScorer(Ensemble.load(stored, {}), stored.card.decision, Evidence())
 
 
-def sampled(judge, share, seed):
+def sampled(scorer, share, seed):
     """The quick columns and the full probability, with the signal in one round focus."""
     random = np.random.default_rng(seed)
     tiles = random.normal(size=(len(POINTS), 8)).astype(np.float32)
     distances = np.hypot(*(POINTS - random.uniform(0, 100, 2)).T)
     tiles[distances.argsort()[: int(share * len(tiles))], 0] += 4
-    (found,) = settle([judge], [NONE], POINTS, lambda at: (at, tiles[at]))
-    return found, judge.scores(Bag.of(tiles, tiles.view, Spool()), NONE)[1]
+    (found,) = settle([scorer], POINTS, lambda at: (at, tiles[at]))
+    return found, scorer.scores(Bag.of(tiles, tiles.view, Spool()))[1]
 
 
-def test_the_answer_is_near_the_full_pass_even_for_a_small_focus(judge):
-    pairs = [sampled(judge, 0.05, seed) for seed in range(20)]
+def test_the_answer_is_near_the_full_pass_even_for_a_small_focus(scorer):
+    pairs = [sampled(scorer, 0.05, seed) for seed in range(20)]
     assert sum(abs(found["prob_positive"] - full) <= 0.02 for found, full in pairs) >= 19
     assert all(found["sampling_error"] <= 0.02 for found, _ in pairs)
 
 
-def test_a_clear_slide_stops_early_and_a_doubtful_one_reads_on(judge):
-    clear, _ = sampled(judge, 0.5, 0)
+def test_a_clear_slide_stops_early_and_a_doubtful_one_reads_on(scorer):
+    clear, _ = sampled(scorer, 0.5, 0)
     assert clear["tiles_read"] == 384
     assert clear["could_miss_share"] == pytest.approx(0.0077, abs=1e-4)
     doubtful, full = min(
-        (sampled(judge, s, 0) for s in (0.04, 0.07, 0.1)), key=lambda p: abs(p[1] - 0.5)
+        (sampled(scorer, s, 0) for s in (0.04, 0.07, 0.1)), key=lambda p: abs(p[1] - 0.5)
     )
     assert 0.1 < full < 0.9 and doubtful["tiles_read"] > 2000
 

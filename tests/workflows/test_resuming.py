@@ -6,7 +6,7 @@ import shapely
 from tiny_encoders import save_tiny_encoder
 
 import pylorus
-from pylorus.methods import _tile_methods
+from pylorus.learn.tiles import slide_map
 from pylorus.synthetic.slide import Region, draw_slide
 
 pytestmark = pytest.mark.usefixtures("no_figures_in_module")
@@ -22,7 +22,7 @@ def test_predict_goes_on_from_the_last_slide_that_it_mapped(tmp_path, monkeypatc
     small = {"encoder": str(save_tiny_encoder(tmp_path / "tiny")), "tile_um": 64, "tile_px": 32}
     run = pylorus.train(cohort, "ebv", tmp_path / "run", method="tiles", folds=2, **small)
     calm, output = pylorus.predict(run, slides, tmp_path / "calm"), tmp_path / "out"
-    mapped, real = [], _tile_methods.map_slide
+    mapped, real = [], slide_map.classify_slide
 
     def slides_mapped(before_ctrl_c=None):
         def counted(*arguments):
@@ -32,18 +32,20 @@ def test_predict_goes_on_from_the_last_slide_that_it_mapped(tmp_path, monkeypatc
             return real(*arguments)
 
         mapped.clear()
-        monkeypatch.setattr(_tile_methods, "map_slide", counted)
+        monkeypatch.setattr(slide_map, "classify_slide", counted)
         try:
             pd.testing.assert_frame_equal(
-                pylorus.predict(run, slides, output).predictions, calm.predictions
+                pylorus.predict(run, slides, output, encoder=small["encoder"]).predictions,
+                calm.predictions,
             )
         except KeyboardInterrupt:
             assert not (output / "predictions.csv").exists()
         return len(mapped)
 
-    assert slides_mapped(3) == 3
-    os.utime(slides[0])  # Any change starts afresh.
+    monkeypatch.setenv("PYLORUS_CACHE", str(tmp_path / "empty"))
     assert [slides_mapped(3), slides_mapped()] == [3, 1]
     files = [{p.relative_to(top) for p in top.rglob("*")} for top in (output, calm.output)]
     assert files[0] == files[1] and not list(output.rglob(".finished*"))
     assert not list(output.glob(".unfinished*"))
+    os.utime(slides[0])  # A slide that has changed is mapped again.
+    assert slides_mapped() == 1

@@ -218,7 +218,7 @@ def test_numbered_sites_are_groups_and_a_fold_column_may_only_name_the_test_set(
     run = quick_run(table, tmp_path, covariates="site", test_where="fold=test")
     assert (run.predictions["fold"] == "test").sum() == 10
     card = json.loads((run.models["ebv-auto"] / "model.json").read_text())
-    assert card["state"]["covariates"]["categories"] == {"site": ["1", "2", "3"]}
+    assert card["state"]["predictors"]["covariates"]["categories"] == {"site": ["1", "2", "3"]}
 
 
 def test_covariates_that_say_nothing_are_refused_or_at_chance(cohort, tmp_path):

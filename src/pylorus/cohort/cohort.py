@@ -9,7 +9,7 @@ import pandas as pd
 from pylorus.cohort.cells import is_workbook, table_name
 from pylorus.cohort.clinical import join_clinical, join_results
 from pylorus.cohort.columns import numbers, with_plain_decimals
-from pylorus.cohort.identity import refuse_copies, refuse_duplicates, row_ids
+from pylorus.cohort.identity import refuse_copied_files, refuse_duplicates, row_ids
 from pylorus.cohort.ids import barcode_site, input_id, kind_by_extension, patient_id, patient_key
 from pylorus.cohort.labels import one_spelling
 from pylorus.cohort.matching import match_files
@@ -17,7 +17,7 @@ from pylorus.cohort.paths import locate_files, why_absent
 from pylorus.cohort.roles import (
     COMPANIONS,
     KINDS,
-    Chosen,
+    ChosenColumns,
     chosen_roles,
     find_roles,
     header_key,
@@ -73,7 +73,7 @@ def read_cohort(
     rows, absent = _with_files(rows, bases, kinds, options.get("missing", ()))
     excluded += absent
     if need_patients and not allow_copies:
-        refuse_copies(rows)
+        refuse_copied_files(rows)
 
     if clinical_rows is not None:
         rows, unlisted = join_clinical(rows, clinical_rows, patients)
@@ -136,7 +136,7 @@ def _read_tables(
     return rows, others[0]
 
 
-def _with_roles(table: pd.DataFrame, chosen: Chosen, missing: Names) -> pd.DataFrame:
+def _with_roles(table: pd.DataFrame, chosen: ChosenColumns, missing: Names) -> pd.DataFrame:
     roles = find_roles(table.columns, chosen)
     # The site keeps its own heading too, so that it can be named as a covariate.
     replaced = {name for role, name in roles.items() if role != "site" or name.lower() == role}

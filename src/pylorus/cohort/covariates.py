@@ -14,11 +14,11 @@ from pylorus.cohort.columns import (
     numbers,
     refuse_disagreement,
     try_numbers,
-    value_key,
 )
 from pylorus.cohort.labels import one_spelling
 from pylorus.cohort.ranges import FEWEST_IN_COHORT, Range, fit_ranges, range_from_moments
 from pylorus.cohort.roles import ROLES
+from pylorus.cohort.spelling import value_key
 from pylorus.cohort.synonyms import NO, YES, as_step, match_levels, meanings
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import Names, split_names

@@ -87,7 +87,7 @@ def content_key(path: Path) -> str:
     return digest(Path(path), whole=False)
 
 
-def refuse_copies(rows: pd.DataFrame) -> None:
+def refuse_copied_files(rows: pd.DataFrame) -> None:
     """No two patients have the same content in any column of inputs, whatever its files' names."""
     users = defaultdict(list)
     for kind in (kind for kind in KINDS if kind in rows):
@@ -171,7 +171,7 @@ def refuse_overlap(first: pd.DataFrame, second: pd.DataFrame, which: str) -> Non
         paths = [*first[kinds[0]], *second[kinds[1]]]
         both = pd.concat([first, second], ignore_index=True)
         refuse_duplicates(both, paths)
-        refuse_copies(both.astype(object).where(both.notna(), None))
+        refuse_copied_files(both.astype(object).where(both.notna(), None))
 
 
 def _regions(rows: pd.DataFrame) -> list[str | None]:

@@ -6,8 +6,9 @@ from itertools import permutations
 
 import pandas as pd
 
-from pylorus.cohort.columns import is_measurement, refuse_disagreement, tidy, try_numbers, value_key
+from pylorus.cohort.columns import is_measurement, refuse_disagreement, try_numbers
 from pylorus.cohort.roles import KINDS
+from pylorus.cohort.spelling import tidy, value_key
 from pylorus.cohort.synonyms import NO, YES, as_step, match_levels, meanings
 from pylorus.cohort.table import as_column
 from pylorus.core.errors import PylorusError, listing, unknown

@@ -28,7 +28,7 @@ _SITE_NAMES = re.compile(
 )
 ID_NAMES = {"id", "sampleid", *PATIENT_NAMES, *KINDS, *_FILE_NAMES}
 
-Chosen = Mapping[str, list[str]]
+ChosenColumns = Mapping[str, list[str]]
 
 
 def header_key(name: str) -> str:
@@ -48,7 +48,7 @@ def namesakes(columns: Iterable[str], name: str) -> list[str]:
     return found if len(found) > 1 else []
 
 
-def chosen_roles(column: Mapping[str, str] | Names | None) -> Chosen:
+def chosen_roles(column: Mapping[str, str] | Names | None) -> ChosenColumns:
     """Parse `--column ROLE=NAME`. A role may be given twice, once for each of two tables."""
     if isinstance(column, Mapping):
         column = [f"{role}={name}" for role, name in column.items()]
@@ -63,7 +63,7 @@ def chosen_roles(column: Mapping[str, str] | Names | None) -> Chosen:
     return chosen
 
 
-def find_roles(columns: Iterable[str], chosen: Chosen) -> dict[str, str]:
+def find_roles(columns: Iterable[str], chosen: ChosenColumns) -> dict[str, str]:
     """The column that plays each role which the table has."""
     by_key: dict[str, list[str]] = {}
     for name in columns:

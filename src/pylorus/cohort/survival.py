@@ -4,8 +4,9 @@ import re
 
 import pandas as pd
 
-from pylorus.cohort.columns import find_column, numbers, refuse_disagreement, try_numbers, value_key
+from pylorus.cohort.columns import find_column, numbers, refuse_disagreement, try_numbers
 from pylorus.cohort.labels import is_no_result
+from pylorus.cohort.spelling import value_key
 from pylorus.cohort.synonyms import NO, YES, match_levels, meanings
 from pylorus.cohort.table import as_column
 from pylorus.core.errors import PylorusError, listing, unknown

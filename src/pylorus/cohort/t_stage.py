@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from pylorus.cohort.columns import value_key
 from pylorus.cohort.labels import labels_as, read_labels
+from pylorus.cohort.spelling import value_key
 from pylorus.cohort.table import as_column
 from pylorus.core.errors import PylorusError
 

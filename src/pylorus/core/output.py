@@ -44,7 +44,7 @@ def results_folder(
         )
     if output.is_dir():
         _refuse_displacing(output, sources)
-        _refuse_strangers(output, names)
+        _refuse_foreign_files(output, names)
         sweep(output)
     with _resumable(output, resume) if resume else _temporary(output) as staging:
         yield staging
@@ -106,7 +106,7 @@ def _refuse_displacing(output: Path, sources: Iterable[object]) -> None:
             )
 
 
-def _refuse_strangers(output: Path, names: Iterable[str]) -> None:
+def _refuse_foreign_files(output: Path, names: Iterable[str]) -> None:
     ours = _ours(output)
     if taken := [name for name in names if name not in ours and (output / name).exists()]:
         raise PylorusError(

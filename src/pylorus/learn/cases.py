@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pylorus.cohort.covariates import differs_within_patients
-from pylorus.core.settings import Frozen
+from pylorus.learn.outcomes import Target
 
 OUTCOME_COLUMNS = ["truth", "time", "event"]
 
@@ -18,20 +18,6 @@ def case_unit(rows: pd.DataFrame, kinds: Sequence[str], covariates: Sequence[str
     if kind := next((kind for kind in kinds if kind in rows), None):
         return {"ct": "lesion", "image": "image"}.get(kind, "patient")
     return "row" if differs_within_patients(rows, covariates) else "patient"
-
-
-class Target(Frozen):
-    """Two classes come with the positive one last. `regions` are scored by their method."""
-
-    name: str
-    kind: Literal["classes", "survival", "regions"] = "classes"
-    classes: tuple[str, ...] = ()
-
-    @property
-    def score_columns(self) -> list[str]:
-        if self.kind == "classes":
-            return [f"prob_{name}" for name in self.classes]
-        return ["risk"] if self.kind == "survival" else []
 
 
 @dataclass(frozen=True)
@@ -46,29 +32,30 @@ class Cases:
     target: Target
     table: pd.DataFrame
     rows: pd.DataFrame
+    #: What one case is, in the report's words.
+    unit: str = "patient"
+    #: What the method settled on the whole training cohort before folds, such as the size of tiles.
+    plan: Any = None
+    #: The cohort's rows that have no value for the target.
+    without_label: pd.DataFrame | None = None
+    #: The rows that failed after folds were made, each with its `fold`.
+    failed: pd.DataFrame | None = None
 
     @classmethod
-    def of(cls, target: Target, table: pd.DataFrame, rows: pd.DataFrame) -> Self:
-        used = {name for inputs in table["inputs"] for name in inputs}
-        rows = rows[rows["id"].isin(used)]
-        return cls(target, table.reset_index(drop=True), rows.set_axis(rows["id"].to_numpy()))
-
-    @classmethod
-    def per_patient(cls, target: Target, rows: pd.DataFrame) -> Self:
-        inputs: dict[str, tuple[str, ...]] = {}
-        for patient, name in zip(rows["patient"], rows["id"], strict=True):
-            inputs[patient] = (*inputs.get(patient, ()), name)
-        table = {"id": list(inputs), "patient": list(inputs), "inputs": list(inputs.values())}
-        return cls.of(target, pd.DataFrame(table), rows)
-
-    @classmethod
-    def per_row(cls, target: Target, rows: pd.DataFrame) -> Self:
-        table = rows[["id", "patient"]].assign(inputs=[(name,) for name in rows["id"]])
-        return cls.of(target, table, rows)
+    def of(cls, target: Target, table: pd.DataFrame, rows: pd.DataFrame, unit: str) -> Self:
+        return cls(target, table, rows.set_axis(rows["id"].to_numpy()), unit).subset(slice(None))
 
     @classmethod
     def per(cls, unit: str, target: Target, rows: pd.DataFrame) -> Self:
-        return cls.per_patient(target, rows) if unit == "patient" else cls.per_row(target, rows)
+        """A case for each patient or, for any other unit, for each row."""
+        if unit != "patient":
+            table = rows[["id", "patient"]].assign(inputs=[(name,) for name in rows["id"]])
+            return cls.of(target, table, rows, unit)
+        inputs: dict[str, tuple[str, ...]] = {}
+        for patient, name in zip(rows["patient"], rows["id"], strict=True):
+            inputs[patient] = (*inputs.get(patient, ()), name)
+        columns = {"id": list(inputs), "patient": list(inputs), "inputs": list(inputs.values())}
+        return cls.of(target, pd.DataFrame(columns), rows, unit)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -82,14 +69,20 @@ class Cases:
     def patients(self) -> np.ndarray:
         return self.table["patient"].to_numpy()
 
+    @property
+    def case_of_input(self) -> dict[str, int]:
+        return {name: case for case, names in enumerate(self.table["inputs"]) for name in names}
+
     def values(self, columns: Collection[str]) -> pd.DataFrame:
         """Cohort columns by case: the first value given among its inputs."""
         inputs = self.table["inputs"].explode()
         found = self.rows.loc[inputs.to_numpy(), list(columns)].set_axis(inputs.index)
         return found.groupby(level=0).first().reindex(self.table.index)
 
-    def subset(self, keep: np.ndarray) -> Self:
-        return self.of(self.target, self.table[keep], self.rows)
+    def subset(self, keep: np.ndarray | slice) -> Self:
+        table = self.table[keep].reset_index(drop=True)
+        used = {name for inputs in table["inputs"] for name in inputs}
+        return replace(self, table=table, rows=self.rows[self.rows["id"].isin(used)])
 
     def assign(self, **columns: object) -> Self:
         return replace(self, table=self.table.assign(**columns))
@@ -100,13 +93,18 @@ class Cases:
     def without_inputs(self, failed: Collection[str]) -> Self:
         """A patient stays while any of their inputs does."""
         left = [tuple(name for name in names if name not in failed) for names in self.table.inputs]
-        return self.assign(inputs=left).subset(np.array([bool(names) for names in left], bool))
+        kept = self.assign(inputs=left).subset(np.array([bool(names) for names in left], bool))
+        if "fold" not in self.table or len(kept.rows) == len(self.rows):
+            return kept
+        lost = self.rows.drop(index=kept.rows.index)
+        folds = dict(zip(self.table["patient"], self.table["fold"], strict=True))
+        return replace(
+            kept, failed=pd.concat([self.failed, lost.assign(fold=lost["patient"].map(folds))])
+        )
 
-    def reference_rows(self) -> pd.DataFrame:
-        """The rows on which to fit a stain reference.
-
-        They are those of the first fold present. All other folds then share one reference, so a
-        cohort is read twice instead of once per fold, and no patient shapes their own reference.
-        """
-        folds = self.table["fold"]
-        return self.subset((folds == folds.min()).to_numpy()).rows
+    def first_fold_rows(self) -> pd.DataFrame:
+        """With those that failed, so that what was fitted to them before then stays as it was."""
+        first = self.table["fold"].min()
+        rows = self.subset((self.table["fold"] == first).to_numpy()).rows
+        failed = None if self.failed is None else self.failed[self.failed["fold"] == first]
+        return pd.concat([rows, failed]).sort_index()

@@ -1,7 +1,7 @@
 """Folds that never split a patient, and that hold out whole sites where they can."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -26,7 +26,10 @@ class Folds:
     repeats: tuple[dict[str, str], ...]
 
     def assign(self, cases: Cases, repeat: int = 0) -> Cases:
-        return cases.assign(fold=cases.table["patient"].map(self.repeats[repeat]))
+        folds, failed = self.repeats[repeat], cases.failed
+        if failed is not None:
+            cases = replace(cases, failed=failed.assign(fold=failed["patient"].map(folds)))
+        return cases.assign(fold=cases.table["patient"].map(folds))
 
 
 def make_folds(
@@ -95,20 +98,16 @@ def require_trainable(cases: Cases) -> None:
 
 
 def _distinct(repeats: Sequence[dict[str, str]]) -> tuple[dict[str, str], ...]:
-    """A few sites can be dealt in only a few ways, and the same way again adds nothing."""
+    """A few sites can be grouped in only a few ways, and the same way again adds nothing."""
     ways = {pd.factorize(pd.Series(each).sort_index())[0].tobytes(): each for each in repeats[::-1]}
     return tuple(each for each in repeats if any(each is way for way in ways.values()))
 
 
-def _strata(cases: Cases) -> pd.Series:
-    if "event" in cases.table:
-        return cases.table["event"].map(lambda event: "an event" if event else "no event")
-    return cases.table.get("truth", pd.Series("any", cases.table.index))
-
-
 def _class_counts(cases: Cases) -> pd.DataFrame:
     """Patients x classes, in an order that does not depend on the table's."""
-    pairs = pd.DataFrame({"patient": cases.patients, "class": _strata(cases).to_numpy()})
+    pairs = pd.DataFrame(
+        {"patient": cases.patients, "class": cases.target.outcome.strata(cases.table).to_numpy()}
+    )
     return pairs.value_counts().unstack(fill_value=0).sort_index().sort_index(axis=1)
 
 
@@ -117,15 +116,15 @@ def _masks(folds: pd.Series) -> list[np.ndarray]:
 
 
 def _can_train(cases: Cases, held_out: list[np.ndarray]) -> bool:
-    strata = _strata(cases)
-    needed = {"an event"} if "event" in cases.table else set(strata)
+    strata = cases.target.outcome.strata(cases.table)
+    needed = set(strata) - set(cases.target.outcome.optional_strata)
     return all(needed <= set(strata[~mask]) for mask in held_out)
 
 
 def _require_patients(cases: Cases, counts: pd.DataFrame, count: int) -> None:
     if len(counts) < count:
         raise PylorusError(f"{len(counts)} patients are too few for {count} folds: lower --folds.")
-    patients = (counts > 0).sum().drop("no event", errors="ignore")
+    patients = (counts > 0).sum().drop(list(cases.target.outcome.optional_strata), errors="ignore")
     if len(patients) and patients.min() < count:
         raise PylorusError(
             f"'{cases.target.name}' has {patients.min()} patients with '{patients.idxmin()}', "
@@ -162,15 +161,15 @@ def _site_folds(
     site = pd.Series(site_codes(sites_of(cases)), cases.patients).groupby(level=0).first()
     known = site.to_numpy() >= 0
     most = min(count, (counts[known].groupby(site).sum() > 0).sum().min())
-    # Patients of unknown site are dealt one by one.
+    # Patients of unknown site are assigned one by one.
     group = site.where(known, -1 - np.arange(len(site)))
     by_group = counts.groupby(group).sum()
     for folds in range(most, 1, -1):
         for _ in range(_SITE_TRIES):
-            dealt = _balance(by_group, folds, random)
-            totals = by_group.groupby(dealt).sum().to_numpy()
+            fold_of = _balance(by_group, folds, random)
+            totals = by_group.groupby(fold_of).sum().to_numpy()
             if len(totals) == folds and (totals > 0).all() and _can_learn(totals):
-                return group.map(dealt).to_dict()
+                return group.map(fold_of).to_dict()
     return {}
 
 
@@ -190,7 +189,10 @@ def _can_learn(totals: np.ndarray) -> bool:
 
 
 def _balance(counts: pd.DataFrame, count: int, random: np.random.Generator) -> dict[str, str]:
-    """Deal groups to folds, weightiest first, each to the fold that most lacks its classes."""
+    """Assign groups to folds, weightiest first, each to the fold that most lacks its classes.
+
+    scikit-learn's StratifiedGroupKFold evens out shares alone, and can leave a fold without a class.
+    """
     shares = counts.to_numpy() / counts.to_numpy().sum(axis=0)
     # The jitter makes repeats differ even when no two groups are the same size.
     weights = shares.max(axis=1) * random.uniform(0.5, 1, len(shares))

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pylorus.learn.cases import Cases, Target
-from pylorus.learn.method import Fit
-from pylorus.learn.outcome import logits_of
+from pylorus.learn.cases import Cases
+from pylorus.learn.model import Fit
 
 _SHARES = np.linspace(1, 0, 101)
 
@@ -26,7 +25,9 @@ def inner_record(training: Cases, fit: Fit) -> pd.DataFrame | None:
     )
     table["learnt"] = len(table) - in_inner
     table["learnt_from_other_folds"] = table["learnt"] - (in_fold - in_both)
-    return table.join(pd.DataFrame(_linear(training.target, np.asarray(fit.inner_scores, float))))
+    return table.join(
+        pd.DataFrame(training.target.outcome.linear(np.asarray(fit.inner_scores, float)))
+    )
 
 
 def instability(cases: Cases, records: Sequence[pd.DataFrame], held_out: pd.DataFrame) -> float:
@@ -37,7 +38,9 @@ def instability(cases: Cases, records: Sequence[pd.DataFrame], held_out: pd.Data
     table = pd.concat(records, keys=range(len(records)), names=["record", None]).reset_index(0)
     table = table.reset_index(drop=True)
     first = table[list(range(len(columns)))]
-    second = pd.DataFrame(_linear(cases.target, outer.loc[table["id"], columns].to_numpy(float)))
+    second = pd.DataFrame(
+        cases.target.outcome.linear(outer.loc[table["id"], columns].to_numpy(float))
+    )
     known = (first + second).notna().all(axis=1)
     table, first, second = table[known], first[known], second[known]
 
@@ -61,7 +64,3 @@ def instability(cases: Cases, records: Sequence[pd.DataFrame], held_out: pd.Data
     noisier = (outer_size / table["learnt"]).mean()
     expected = (1 - _SHARES * (1 - shared)) / np.sqrt(1 + _SHARES * (noisier - 1))
     return float(np.interp(agreement, expected, _SHARES))
-
-
-def _linear(target: Target, scores: np.ndarray) -> np.ndarray:
-    return logits_of(scores) if target.kind == "classes" else scores

@@ -1,9 +1,9 @@
 """A model on disk: model.json beside its weights. No pickle, no patient ids and no paths."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from safetensors import SafetensorError
@@ -21,9 +21,9 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.files import safe_name, write_bytes, write_json
 from pylorus.core.settings import Frozen
 from pylorus.core.stored import read_stored
-from pylorus.learn.cases import Target
 from pylorus.learn.decision import Decision
 from pylorus.learn.novelty import Appearance
+from pylorus.learn.outcomes import Target
 
 FORMAT_VERSION = 2
 CARD = "model.json"
@@ -61,6 +61,19 @@ class ModelCard(Frozen):
         if has_checksum(record):
             record = _verify(folder, record)
         return cls.parse(record, str(folder / CARD))
+
+
+class StoredModel(NamedTuple):
+    folder: Path
+    card: ModelCard
+    #: The models that are applied with it, itself among them.
+    beside: Sequence["StoredModel"] = ()
+
+
+def stored_models(path: Path, method: str | None = None) -> list[StoredModel]:
+    """Those of a run, or the one that `path` is."""
+    found = (StoredModel(folder, ModelCard.read(folder)) for folder in find_models(path))
+    return [each for each in found if method in (None, each.card.method)]
 
 
 def _verify(folder: Path, record: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.stats import median_abs_deviation
 
 from pylorus.core.settings import Frozen
+from pylorus.learn.linear import Scaler
 
 _DEVIATIONS = 3
 _FEWEST, _FOLDS = 4, 10
@@ -43,9 +44,9 @@ class Novelty:
     def _of(cls, vectors: np.ndarray) -> Self:
         from sklearn.utils.extmath import randomized_svd
 
-        (count, width), centre, variance = vectors.shape, vectors.mean(axis=0), vectors.var(axis=0)
-        # Rarely active features would otherwise dominate the distance.
-        spread = np.sqrt(variance + 0.1 * variance.mean() + 1e-24)
+        (count, width), scaler = vectors.shape, Scaler.fit(vectors, floor=0.1)
+        centre = scaler.centre
+        spread = np.divide(1, scaler.scale, where=scaler.scale > 0, out=np.full(width, 1e-12))
         scaled = (vectors - centre) / spread / np.sqrt(count)
         if not (kept := min(_MOST_AXES, count // _CASES_PER_AXIS, width)):
             return cls(centre, spread, np.zeros(1))

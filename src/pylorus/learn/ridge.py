@@ -1,40 +1,33 @@
 """Ridge regression whose penalty and held-out scores come from one eigendecomposition."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
+
+from pylorus.learn.linear import Linear, Scaler
 
 # In units of the number of cases, as each block of columns is scaled to a total variance of one.
 _PENALTIES = np.logspace(-5, 1, 25)
 
 
-@dataclass(frozen=True)
-class Linear:
-    weights: np.ndarray
-    offsets: np.ndarray
-
-    def scores(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
-        return np.hstack(blocks) @ self.weights + self.offsets
-
-
 def fit_ridge(
-    blocks: Sequence[np.ndarray],
+    values: np.ndarray,
+    widths: Sequence[int],
     responses: np.ndarray,
     groups: np.ndarray,
     held_out: Sequence[np.ndarray],
 ) -> tuple[Linear, np.ndarray]:
     """The fit to all cases, and each case's score from a fit without its `held_out` mask.
 
-    Blocks weigh the same whatever their width, so two covariates are not drowned by 2,048 features.
+    Blocks of columns weigh the same whatever their `widths`, so two covariates are not drowned by
+    2,048 features. The held-out scores are exact and need no refit, so `cross_fit` is not used.
     Where cases share one of `groups`, a patient or a site, the masks choose the penalty too.
     """
-    values = np.hstack(blocks, dtype=float)
-    centre, spread = values.mean(axis=0), values.std(axis=0)
-    widths = np.concatenate([np.full(block.shape[1], block.shape[1]) for block in blocks])
-    varies = spread > 1e-6 * np.abs(centre)
-    scale = np.divide(1, spread * np.sqrt(widths), where=varies, out=np.zeros_like(spread))
-    design = (values - centre) * scale
+    values = values.astype(float)
+    scaler = Scaler.fit(values)
+    scaler = replace(scaler, scale=scaler.scale / np.sqrt(np.repeat(widths, widths)))
+    design = scaler(values)
     basis, strengths = _principal_axes(design)
     centred = responses - responses.mean(axis=0)
     projected = basis.T @ centred
@@ -55,8 +48,8 @@ def fit_ridge(
 
     tuning = None if len(set(groups)) == count else held_out
     penalty = min(_PENALTIES * count, key=lambda penalty: (errors(penalty, tuning) ** 2).sum())
-    weights = scale[:, None] * (design.T @ (basis @ (projected / (strengths + penalty)[:, None])))
-    linear = Linear(weights, responses.mean(axis=0) - centre @ weights)
+    weights = design.T @ (basis @ (projected / (strengths + penalty)[:, None]))
+    linear = Linear(weights, responses.mean(axis=0)).after(scaler)
     # Held-out sites shift these scores as a whole, which says nothing about the fit to all cases.
     left_out = errors(penalty, held_out)
     return linear, responses - (left_out - left_out.mean(axis=0))

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
 from pylorus.core.recipe import Stain
-from pylorus.learn.loop import fit_network, seeded
-from pylorus.learn.loop_schedule import Schedule
+from pylorus.learn.loop.schedule import Schedule
+from pylorus.learn.loop.training import fit_network, seeded
 from pylorus.slides.stain.networks import Generator, StainNet, recolour, to_signed, weights_of
 
 _CROP_PX, _BATCH = 64, 8
@@ -27,7 +27,7 @@ def train_normalisers(
     per_epoch = min(steps, _STEPS_PER_EPOCH)
     epochs = round(steps / per_epoch)
     with seeded(seed):
-        rivals, pupil = _CycleGan(), StainNet()
+        cycle_gan, pupil = _CycleGan(), StainNet()
 
     def crops(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
         return ((_crops(source, rng), _crops(target, rng)) for _ in range(per_epoch))
@@ -35,7 +35,7 @@ def train_normalisers(
     digest = hashlib.sha256(source.data)
     digest.update(target.data)
     fit_network(
-        rivals,
+        cycle_gan,
         crops,
         {"generators": _CycleGan.generator_loss, "critics": _CycleGan.critic_loss},
         Schedule(epochs=epochs, optimiser="adam", rate=2e-3, momentum=0.5),
@@ -45,7 +45,7 @@ def train_normalisers(
         label="StainGAN",
         **hardware,
     )
-    teacher = rivals.generators["to_target"]
+    teacher = cycle_gan.generators["to_target"]
 
     # The pupil sees both sets, since a model's own training slides will also pass through it.
     tiles = [tile for side in (source, target) for tile in side[:: len(side) // _TAUGHT_TILES + 1]]

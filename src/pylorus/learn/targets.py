@@ -1,19 +1,22 @@
 """From a cohort's columns to labelled cases."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from pylorus.cohort.columns import find_column
-from pylorus.cohort.labels import labels_as, per_patient, refuse_torn_patients
+from pylorus.cohort.labels import labels_as, per_patient, read_labels, refuse_torn_patients
 from pylorus.cohort.survival import read_survival
 from pylorus.core.errors import PylorusError
 from pylorus.core.result import Exclusion
-from pylorus.learn.cases import Cases, Target
+from pylorus.learn.cases import Cases
+from pylorus.learn.outcomes import Target
 
+#: The cases of each target, and the rows that were left out.
+Tasks = tuple[list[Cases], list[Exclusion]]
 Grouping = Callable[[Target, pd.DataFrame], Cases]
-LabelReader = Callable[[pd.Series, str | None], tuple[pd.Series, list[str]]]
+LabelReader = Callable[[pd.Series, str | None], tuple[pd.Series, Sequence[str]]]
 Relabeller = Callable[[pd.Series, Sequence[str]], pd.Series]
 
 
@@ -26,8 +29,8 @@ class Request:
     event: str | None = None
     positive: str | None = None
     folds: int = 5
-    #: For a test cohort: the training cohort's targets, by name, whose classes it must share.
-    known: Mapping[str, Target] = field(default_factory=dict)
+    #: For a test cohort: the training cases of each target, whose classes and plan it must share.
+    training: Mapping[str, Cases] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -38,20 +41,15 @@ def labelled_cases(
     rows: pd.DataFrame,
     request: Request,
     group: Grouping,
-    read: LabelReader,
+    read: LabelReader = read_labels,
     relabel: Relabeller = labels_as,
-) -> tuple[list[Cases], list[Exclusion]]:
-    """The cases of each target, and the rows left out for want of a value."""
+) -> Tasks:
     if not request.columns:
         raise PylorusError("Say what to predict: --target COLUMN, or --time with --event.")
     outcomes = []
     for name in request.targets:
         column = rows[find_column(rows, name)]
-        if (target := request.known.get(name)) is None:
-            labels, classes = read(column, request.positive)
-            target = Target(name=name, classes=tuple(classes))
-        else:
-            labels = relabel(column, target.classes)
+        target, labels = class_target(name, column, request, read, relabel)
         refuse_torn_patients(rows, labels)
         outcomes.append((target, labels.to_frame("truth")))
     excluded: list[Exclusion] = []
@@ -64,10 +62,26 @@ def labelled_cases(
     tasks, named = [], {item.id for item in excluded}
     for target, outcome in outcomes:
         cases = _with_outcome(group(target, rows), outcome.set_axis(rows["id"].to_numpy()))
-        left_out = rows["id"][~rows["id"].isin({*cases.rows["id"], *named})]
-        excluded += [Exclusion(name, f"No value for '{target.name}'.", False) for name in left_out]
-        tasks.append(cases)
+        left_out = rows[~rows["id"].isin({*cases.rows["id"], *named})]
+        reason = f"No value for '{target.name}'."
+        excluded += [Exclusion(name, reason, False) for name in left_out["id"]]
+        tasks.append(replace(cases, without_label=left_out))
     return tasks, excluded
+
+
+def class_target(
+    name: str,
+    column: pd.Series,
+    request: Request,
+    read: LabelReader = read_labels,
+    relabel: Relabeller = labels_as,
+) -> tuple[Target, pd.Series]:
+    """The target, and the column as the names of its classes."""
+    if name in request.training:
+        target = request.training[name].target
+        return target, relabel(column, target.classes)
+    labels, classes = read(column, request.positive)
+    return Target(name=name, classes=tuple(classes)), labels
 
 
 def _with_outcome(cases: Cases, outcome: pd.DataFrame) -> Cases:

@@ -1,24 +1,68 @@
 """The one validation loop. A learner never sees the patients on whom it is then scored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pylorus.core.progress import progress
-from pylorus.engine.jobs import run_folds
+from pylorus.engine.jobs.batch import run_folds
+from pylorus.engine.measures import Measure
+from pylorus.engine.store import Store, Training
 from pylorus.learn.cases import Cases
 from pylorus.learn.decision import Decision
 from pylorus.learn.folds import Folds, sites_of
 from pylorus.learn.instability import inner_record, instability
-from pylorus.learn.method import Fit, Learner, Model
+from pylorus.learn.model import Fit, Model, Prediction
 from pylorus.learn.novelty import Appearance, flagged
 
 TEST_FOLD = "test"
 _RECORDED_FOLDS = 5  # enough to measure instability, however many folds there are
+
+
+class Learner(ABC):
+    """What the loop asks of a method."""
+
+    #: A few numbers on what each input looks like, to know one unlike the rest. None where the
+    #: model watches its own inputs.
+    appearance: ClassVar[Measure[np.ndarray] | None] = None
+
+    @abstractmethod
+    def fit(self, cases: Cases, store: Store) -> Fit:
+        """Everything that is fitted or chosen is so here, where only training patients are seen."""
+
+    def trainings(self, cases: Cases, store: Store) -> Iterable[Training]:
+        """Those of `fit` that other folds may ask for too, so that a cluster does each once."""
+        return ()
+
+    def held_out(self, model: Any, cases: Cases, store: Store) -> Prediction:
+        """Score unseen cases. A method that learns from annotations compares with them here."""
+        return model.predict(cases.unlabelled(), store)
+
+    def looks(self, rows: pd.DataFrame, store: Store) -> Mapping[str, np.ndarray]:
+        return store.get(self.appearance, rows) if self.appearance else {}
+
+
+@dataclass(frozen=True)
+class CalibratedModel:
+    """A model, with all else that was fixed on its training cases."""
+
+    model: Model
+    decision: Decision
+    appearance: Appearance | None
+
+    def with_calls(
+        self, scores: pd.DataFrame, cases: Cases, learner: Learner, store: Store
+    ) -> pd.DataFrame:
+        if self.appearance:
+            looks = learner.looks(cases.rows, store)
+            scores = flagged(scores, self.appearance.reasons(looks, cases.table["inputs"]))
+        return self.decision.apply(cases.target, scores.reset_index(drop=True))
 
 
 @dataclass(frozen=True)
@@ -27,82 +71,98 @@ class Validation:
     test: Cases | None
     #: The cases' own columns, `repeat`, `fold`, then calls and scores: out of fold, or fold "test".
     predictions: pd.DataFrame
+    #: The `tables` of those predictions, each with a `fold` column.
+    tables: Mapping[str, pd.DataFrame]
     #: Fitted on all of `cases`.
-    model: Model
-    decision: Decision
-    appearance: Appearance | None
+    final: CalibratedModel
     #: The share of the score's variance that comes from the choice of training patients.
     instability: float
 
 
-@dataclass(frozen=True)
-class _Trained:
-    fit: Fit
-    decision: Decision
-    appearance: Appearance | None
+class _Split(NamedTuple):
+    repeat: int
+    fold: str
+
+    def of(self, rounds: Sequence[Cases]) -> tuple[Cases, Cases]:
+        cases = rounds[self.repeat - 1]
+        held = (cases.table["fold"] == self.fold).to_numpy()
+        return cases.subset(~held), cases.subset(held)
 
 
 def validate(
-    learner: Learner, cases: Cases, folds: Folds, test: Cases | None, cross_validate: bool = True
+    learner: Learner,
+    cases: Cases,
+    folds: Folds,
+    test: Cases | None,
+    store: Store,
+    cross_validate: bool = True,
 ) -> Validation:
     rounds = [folds.assign(cases, repeat) for repeat in range(len(folds.repeats))]
     splits = {
-        f"Fold {name} of repeat {repeat}": (repeat, name)
-        for repeat, dealt in enumerate(rounds, 1)
-        for name in sorted(set(dealt.table["fold"]))
+        f"Fold {name} of repeat {repeat}": _Split(repeat, name)
+        for repeat, each in enumerate(rounds, 1)
+        for name in sorted(set(each.table["fold"]))
         if cross_validate
     }
-    parts, records = [], []
+    training_sets = chain(rounds[:1], (split.of(rounds)[0] for split in splits.values()))
+    store.train_together(job for each in training_sets for job in learner.trainings(each, store))
     with progress(f"Validating {cases.target.name}", len(splits) + 1, "folds") as advance:
-        for scores, record, gathered in run_folds(partial(_fold, learner, rounds), splits, advance):
-            parts.append(scores)
-            records += [] if record is None else [record]
-            for name, added in gathered.items():
-                own = getattr(learner, name)
-                own.update(added) if isinstance(own, dict) else own.extend(added)
-        final = _fit(learner, rounds[0])
-    external = [_score(learner, final, test.assign(fold=TEST_FOLD), 1)] if test else []
-    predictions = pd.concat(chain(parts, external), ignore_index=True)
+        done = run_folds(partial(_fold, learner, rounds, store), splits, advance)
+        final, _ = _fit(learner, rounds[0], store)
+    parts = [part for part, _ in done]
+    if test:
+        parts.append(_score(learner, final, test.assign(fold=TEST_FOLD), 1, store))
+    predictions = pd.concat([part.scores for part in parts], ignore_index=True)
+    tables = {name: pd.concat([part.tables[name] for part in parts]) for name in parts[0].tables}
+    records = [record for _, record in done if record is not None]
     unstable = instability(rounds[0], records, predictions)
-    return Validation(
-        rounds[0], test, predictions, final.fit.model, final.decision, final.appearance, unstable
-    )
+    return Validation(rounds[0], test, predictions, tables, final, unstable)
+
+
+def score_unlabelled(learner: Learner, validation: Validation, store: Store) -> pd.DataFrame:
+    """The final model's calls for the patients who have no label. One not read gets a `note`."""
+    known, final = validation.cases, validation.final
+    rows = pd.concat([each.without_label for each in (known, validation.test) if each])
+    cases = replace(Cases.per("patient", known.target, rows), plan=known.plan)
+    reasons = {item.id: item.reason for item in store.prepare(final.model.needs(cases))}
+    cases = cases.without_inputs(reasons)
+    table = cases.table[["patient"]]
+    if cases:
+        table = table.join(
+            final.with_calls(final.model.predict(cases, store).scores, cases, learner, store)
+        )
+    if len(lost := rows[~rows["patient"].isin(table["patient"])]):
+        table = pd.concat(
+            [table, lost[["patient"]].assign(note=lost["id"].map(reasons))], ignore_index=True
+        )
+    return table
 
 
 def _fold(
-    learner: Learner, rounds: Sequence[Cases], split: tuple[int, str]
-) -> tuple[pd.DataFrame, pd.DataFrame | None, dict[str, Any]]:
-    """The held-out scores, the inner ones, and what scoring added to the learner's lists and dicts.
-
-    The last are taken out and handed back, since on a cluster `learner` is only a copy.
-    """
-    repeat, name = split
-    dealt = rounds[repeat - 1]
-    held = (dealt.table["fold"] == name).to_numpy()
-    trained = _fit(learner, training := dealt.subset(~held))
-    recorded = repeat == 1 and name in sorted(set(dealt.table["fold"]))[:_RECORDED_FOLDS]
-    record = inner_record(training, trained.fit) if recorded else None
-    sizes = {k: len(own) for k, own in vars(learner).items() if isinstance(own, list | dict)}
-    scores = _score(learner, trained, dealt.subset(held), repeat)
-    return scores, record, {k: _take_beyond(getattr(learner, k), n) for k, n in sizes.items()}
+    learner: Learner, rounds: Sequence[Cases], store: Store, split: _Split
+) -> tuple[Prediction, pd.DataFrame | None]:
+    """The held-out prediction, and a record of the inner scores."""
+    training, held = split.of(rounds)
+    trained, fit = _fit(learner, training, store)
+    first_folds = sorted(set(rounds[0].table["fold"]))[:_RECORDED_FOLDS]
+    record = (
+        inner_record(training, fit) if split.repeat == 1 and split.fold in first_folds else None
+    )
+    return _score(learner, trained, held, split.repeat, store), record
 
 
-def _take_beyond(own: list[Any] | dict[Any, Any], size: int) -> list[Any]:
-    take = own.popitem if isinstance(own, dict) else own.pop
-    return [take() for _ in range(len(own) - size)][::-1]
+def _fit(learner: Learner, cases: Cases, store: Store) -> tuple[CalibratedModel, Fit]:
+    fit = learner.fit(cases, store)
+    appearance = Appearance.fit(learner.looks(cases.rows, store))
+    return CalibratedModel(fit.model, Decision.fit(cases, fit), appearance), fit
 
 
-def _fit(learner: Learner, cases: Cases) -> _Trained:
-    fit = learner.fit(cases)
-    return _Trained(fit, Decision.fit(cases, fit), Appearance.fit(learner.appearance(cases.rows)))
-
-
-def _score(learner: Learner, trained: _Trained, cases: Cases, repeat: int) -> pd.DataFrame:
-    scores = learner.held_out(trained.fit.model, cases).reset_index(drop=True)
-    if trained.appearance:
-        looks = learner.appearance(cases.rows)
-        scores = flagged(scores, trained.appearance.reasons(looks, cases.table["inputs"]))
+def _score(
+    learner: Learner, trained: CalibratedModel, cases: Cases, repeat: int, store: Store
+) -> Prediction:
+    found, fold = learner.held_out(trained.model, cases, store), cases.table["fold"].iloc[0]
     table = cases.table.drop(columns="inputs").assign(repeat=repeat)
     if "site" in cases.rows:
         table["site"] = sites_of(cases)
-    return table.join(trained.decision.apply(cases.target, scores))
+    tables = {name: each.assign(fold=fold) for name, each in found.tables.items()}
+    return Prediction(table.join(trained.with_calls(found.scores, cases, learner, store)), tables)

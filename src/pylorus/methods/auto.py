@@ -1,18 +1,16 @@
-"""The default: a fixed set of general heads, blended by their results on inner folds."""
-
-from dataclasses import replace
+"""The default: a fixed set of general heads, averaged by their results on inner folds."""
 
 import numpy as np
 
 from pylorus.core.settings import Frozen
-from pylorus.learn.attention_settings import AttentionSettings
-from pylorus.learn.bag_source import BAG_KINDS
-from pylorus.learn.bags import Evidence
+from pylorus.engine.store import Store
+from pylorus.learn.bags.attention_settings import AttentionSettings
+from pylorus.learn.bags.slides import BAG_KINDS
 from pylorus.learn.cases import Cases
-from pylorus.learn.heads import PooledHead
-from pylorus.learn.method import Model
-from pylorus.methods._bags import BagMethod, Candidate, as_bag_model
-from pylorus.methods.base import Setup
+from pylorus.learn.ensemble.evidence import Estimator, Evidence
+from pylorus.learn.ensemble.linear_heads import Ridge
+from pylorus.learn.ensemble.model import Ensemble
+from pylorus.methods.base.ensemble import BagMethod
 
 # For signals that are diffuse, that lie in heterogeneity, and that are focal.
 _POOLINGS = (("mean",), ("mean", "spread"), ("mean", "top", "bottom"))
@@ -30,38 +28,34 @@ class Auto(BagMethod[AutoSettings]):
     inputs = (*BAG_KINDS, "covariates")
     also_reads = ("attention",)
 
-    def __init__(self, setup: Setup) -> None:
-        own = setup.config.get(self.name, {})
+    def read_settings(self) -> AutoSettings:
+        own = self.setup.config.get(self.name, {})
         if isinstance(nested := own.get("attention", {}), dict):
-            own = {**own, "attention": {**setup.config.get("attention", {}), **nested}}
-        super().__init__(replace(setup, config={**setup.config, self.name: own}))
+            own = {**own, "attention": {**self.setup.config.get("attention", {}), **nested}}
+        return AutoSettings.parse(own, f"[{self.name}]")
 
-    def candidates(
-        self, evidence: Evidence, cases: Cases, inner: list[np.ndarray]
-    ) -> list[Candidate]:
+    def estimators(self, evidence: Evidence, training: Cases, store: Store) -> list[Estimator]:
         many = bool(evidence.bags) and np.median([b.size for b in evidence.bags]) >= _FEWEST_TILES
         blocks: list[tuple[str, ...]] = list(
             _POOLINGS if many else _POOLINGS[: bool(evidence.bags)]
         )
         if self.setup.covariates:
             blocks += [(*pooling, "covariates") for pooling in [(), *blocks]]
-        heads: list[Candidate] = [PooledHead.fit(each, evidence, cases, inner) for each in blocks]
+        estimators: list[Estimator] = [Ridge(each) for each in blocks]
         if many and self.settings.use_attention:
-            from pylorus.learn.attention import AttentionHead
+            from pylorus.learn.bags.attention import GatedAttention
 
-            settings, seed, options = self.settings.attention, self.setup.seed, self.setup.options
-            heads.append(AttentionHead.fit(settings, evidence, cases, inner, seed, options))
-        return heads
+            estimators.append(GatedAttention(self.settings.attention, self.seed))
+        return estimators
 
-    def describe(self, model: Model) -> str:
-        fitted = as_bag_model(model)
-        parts = sorted(fitted.blend.parts, key=lambda part: -part.weight)
-        weights = "; ".join(f"{part.head.name}, {part.weight:.0%}" for part in parts)
+    def describe(self, model: Ensemble) -> str:
+        members = sorted(model.members, key=lambda each: -each.weight)
+        weights = "; ".join(f"{each.head.name}, {each.weight:.0%}" for each in members)
         return (
-            f"{self.describe_inputs(fitted)} A fixed set of candidate models was fitted to the "
-            "training patients; each was calibrated on inner folds, and they were blended by their "
-            f"inner held-out likelihood (weights in the final model: {weights})."
-        ).strip()
+            "A fixed set of candidate models was fitted to the training patients; each was "
+            "calibrated on inner folds, and they were blended by their inner held-out likelihood "
+            f"(weights in the final model: {weights})."
+        )
 
 
 METHOD = Auto

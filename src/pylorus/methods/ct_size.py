@@ -1,10 +1,8 @@
 """Tumour volume alone: the baseline that any model of CT has to beat."""
 
-from pylorus.learn.cases import Cases
-from pylorus.learn.ct.heads import Inner
-from pylorus.learn.ct.measures import Measure, Size
-from pylorus.learn.ct.parts import Fitted, SizePart
-from pylorus.methods._ct import CtMethod, CtSettings
+from pylorus.learn.ct.predictors import Size
+from pylorus.learn.ensemble.linear_heads import Ridge
+from pylorus.methods.base.ct import Branch, CtMethod, CtSettings
 
 
 class CtSize(CtMethod[CtSettings]):
@@ -13,11 +11,8 @@ class CtSize(CtMethod[CtSettings]):
     uses_covariates = False
     baselines = ()
 
-    def measures(self) -> list[Measure]:
-        return [Size()]
-
-    def fit_parts(self, cases: Cases, inner: Inner) -> list[Fitted]:
-        return [SizePart.fit(self.store, cases, inner)]
+    def branches(self) -> list[Branch]:
+        return [(Size(), Ridge((Size.name,)))]
 
 
 METHOD = CtSize

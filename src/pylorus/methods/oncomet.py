@@ -1,5 +1,16 @@
-"""OncoMet: pooled features of a frozen ResNet-101, and the best of six classical classifiers."""
+"""OncoMet: metastasis and pathway status of oesophageal cancer, from H&E slides.
 
+"OncoMet: a deep learning framework for the prediction of oncogenic signaling pathways and metastasis
+in esophageal cancer patients using histopathology images from primary tumors".
+
+1. Each slide is tiled and colour-normalised, once for each of three stain references.
+2. A frozen ResNet-101 encodes the tiles, and a patient is their mean and median.
+3. The rarer class is filled out by SMOTE, and perhaps by cases from another cohort.
+4. The best of six classical classifiers is chosen, here on inner folds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -12,17 +23,19 @@ from pylorus.cohort.cohort import read_cohort
 from pylorus.cohort.identity import refuse_overlap
 from pylorus.core.errors import PylorusError
 from pylorus.core.progress import note
-from pylorus.core.recipe import Stain
-from pylorus.core.result import Exclusion
+from pylorus.core.recipe import Recipe, Stain
 from pylorus.core.settings import Frozen
-from pylorus.learn.bag_source import BAG_KINDS, BagSource
-from pylorus.learn.bags import Evidence
+from pylorus.engine.store import Need, Store
+from pylorus.learn.bags.classical import BestClassifier, Examples
+from pylorus.learn.bags.classifiers import CLASSIFIERS, Classifier
+from pylorus.learn.bags.slides import BAG_KINDS, Slides
 from pylorus.learn.cases import Cases
-from pylorus.learn.classifier_head import ClassifierHead, Examples, mean_and_median
-from pylorus.learn.classifiers import CLASSIFIERS, Classifier
-from pylorus.learn.method import Model
+from pylorus.learn.ensemble.evidence import Estimator, Evidence, Predictor
+from pylorus.learn.ensemble.model import Ensemble
 from pylorus.learn.targets import Request
-from pylorus.methods._bags import BagMethod, Candidate, as_bag_model
+from pylorus.learn.validation import Validation
+from pylorus.methods.base import Account
+from pylorus.methods.base.ensemble import BagMethod
 
 _PAPER = {"encoder": "resnet101", "tile_um": 256, "tile_px": 224}
 _MIN_TISSUE = 0.1
@@ -46,104 +59,90 @@ class OncoMet(BagMethod[OncoMetSettings]):
     uses_covariates = False
     default_stain = "reinhard"
 
-    def source_for(self, cases: Cases) -> BagSource:
-        return self._sources_for(cases)[0]
+    def predictors(self, training: Cases, store: Store) -> list[Predictor]:
+        """Held-out and new slides are read in the first stain."""
+        return [self._in_each_stain(training, store)[0]]
 
-    def _sources_for(self, cases: Cases) -> list[BagSource]:
-        """One for each stain reference. Held-out and new slides are read through the first."""
-        if "features" in cases.rows:
-            source = super().source_for(cases)
-            assert source is not None
-            return [source]
-        key = OncoMet, self.setup.options.get("stain")
-        if key not in self.setup.shared:
-            self.setup.shared[key] = self._pixel_sources()
-        return self.setup.shared[key]
+    def needs(self, training: Cases, cases: Cases, store: Store) -> list[Need]:
+        views = self._in_each_stain(training, store)
+        if self.settings.extra:
+            refuse_overlap(self._extra_rows, cases.rows, "The extra cases and the cohort")
+        if cases is not training:
+            return replace(views[0], together=()).needs(cases)
+        return [need for view in views for need in view.needs(cases)]
 
-    def _pixel_sources(self) -> list[BagSource]:
-        from pylorus.slides.embedding import make_recipe
+    def estimators(self, evidence: Evidence, training: Cases, store: Store) -> list[Estimator]:
+        views, settings = self._in_each_stain(training, store), self.settings
+        further = [Examples.of(view.evidence(training, store), training) for view in views[1:]]
+        if settings.extra and (extra := self._extra_cases(views, training, store)):
+            further += [
+                Examples.of(view.settled(store).evidence(extra, store), extra, in_cohort=False)
+                for view in views
+            ]
+        return [BestClassifier(settings.classifiers, settings.smote, self.seed, further)]
+
+    def account(self, model: Ensemble, validation: Validation, store: Store) -> Account:
+        account = super().account(model, validation, store)
+        if (stains := len(self._in_each_stain(validation.cases, store))) > 1:
+            copies = f"Training slides counted {stains} times, once per stain reference."
+            account = replace(account, text=f"{account.text} {copies}")
+        return replace(
+            account, supplied=["the stain references"] if self.settings.references else []
+        )
+
+    def describe(self, model: Ensemble) -> str:
+        sentences = ["As in OncoMet, each patient's features were pooled by their mean and median."]
+        if self.settings.extra:
+            sentences.append("Cases from another cohort joined the training data only.")
+        if self.settings.smote:
+            sentences.append("Classes were balanced by SMOTE within training data.")
+        return (
+            f"{' '.join(sentences)} The classifier was chosen from {', '.join(self.settings.classifiers)} "
+            f"by inner AUC; the final model's is {model.members[0].head.name}."
+        )
+
+    def _in_each_stain(self, training: Cases, store: Store) -> list[Slides]:
+        if "features" in training.rows:
+            return [Slides.of(self.options, training, store)]
+        views = (Slides.of(self.options, training, store, each) for each in self._recipes)
+        return [replace(view, together=self._recipes) for view in views]
+
+    @cached_property
+    def _recipes(self) -> list[Recipe]:
+        from pylorus.slides.embedding.recipe import make_recipe
         from pylorus.slides.stain import fit_stain
 
-        options = self.setup.options
+        options = self.options
         recipe = make_recipe(_PAPER | options)
         tiling = recipe.tiling.model_copy(update={"min_tissue": _MIN_TISSUE})
         method, stains = recipe.stain.method, [recipe.stain]
         if self.settings.references and method != "none":
-            paths = (self.setup.config_folder / path for path in self.settings.references)
+            paths = map(self.setup.path, self.settings.references)
             stains = [
                 fit_stain(method, reference=p, fallback_mpp=options.get("mpp")) for p in paths
             ]
         elif method.startswith("reinhard") and "stain_reference" not in options:
             stains = [Stain(method=method, reference={"mean": m, "spread": s}) for m, s in _LOOKS]
-        recipes = (recipe.model_copy(update={"tiling": tiling, "stain": each}) for each in stains)
-        return [BagSource(options, recipe=each) for each in recipes]
-
-    def prepare(self, cases: Cases) -> list[Exclusion]:
-        if self.settings.extra:
-            refuse_overlap(self._extra_rows, cases.rows, "The extra cases and the cohort")
-        if "fold" not in cases.table:
-            return super().prepare(cases)
-        self.source = self.source_for(cases)
-        failures = self._prepare_copies(cases)
-        if self.settings.extra:
-            request = Request((cases.target.name,), known={cases.target.name: cases.target})
-            (extra,), _ = self.tasks(self._extra_rows, request)
-            failed = self._prepare_copies(extra)
-            self._extra[cases.target.name] = extra.without_inputs({item.id for item in failed})
-            for item in failed:
-                note(f"The extra case {item.id} is left out: {item.reason}")
-        return failures
-
-    def _prepare_copies(self, cases: Cases) -> list[Exclusion]:
-        sources = self._sources_for(cases)
-        BagSource.embed_together(sources, cases.rows)
-        return [item for source in sources for item in source.prepare(cases)]
+        return [recipe.model_copy(update={"tiling": tiling, "stain": each}) for each in stains]
 
     @cached_property
     def _extra_rows(self) -> pd.DataFrame:
-        assert self.settings.extra is not None
-        rows = read_cohort(self.setup.config_folder / self.settings.extra, kinds=BAG_KINDS).rows
-        if not set(BAG_KINDS) & set(rows):
+        path = self.setup.path(self.settings.extra)
+        assert path is not None
+        if not set(BAG_KINDS) & set(rows := read_cohort(path, kinds=BAG_KINDS).rows):
             raise PylorusError(f"{self.settings.extra} needs a 'slide' or 'features' column.")
         return rows
 
-    @cached_property
-    def _extra(self) -> dict[str, Cases]:
-        return {}
-
-    def candidates(
-        self, evidence: Evidence, cases: Cases, inner: list[np.ndarray]
-    ) -> list[Candidate]:
-        groups = [(cases, np.arange(len(cases)))]
-        if extra := self._extra.get(cases.target.name):
-            if self.settings.extra_classes == "minority":
-                extra = extra.subset(extra.labels != np.bincount(cases.labels).argmax())
-            groups += [(extra, np.full(len(extra), -1))] if len(extra) else []
-        parts = [
-            (mean_and_median(source.bags(group)), group.labels, rows)
-            for group, rows in groups
-            for source in self._sources_for(cases)
-        ]
-        examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
-        kinds, smote = self.settings.classifiers, self.settings.smote
-        return [ClassifierHead.choose(kinds, examples, inner, smote, self.setup.seed)]
-
-    def supplied(self) -> list[str]:
-        return ["the stain references"] if self.settings.references else []
-
-    def describe(self, model: Model) -> str:
-        fitted, settings = as_bag_model(model), self.settings
-        copies = len(self.setup.shared.get((OncoMet, self.setup.options.get("stain")), [None]))
-        sentences = [
-            self.describe_inputs(fitted),
-            "As in OncoMet, each patient's features were pooled by their mean and median.",
-            f"Training slides counted {copies} times, once per stain reference." * (copies > 1),
-            "Cases from another cohort joined the training data only." * bool(settings.extra),
-            "Classes were balanced by SMOTE within training data." * settings.smote,
-            f"The classifier was chosen from {', '.join(settings.classifiers)} by inner AUC; the "
-            f"final model's is {fitted.blend.parts[0].head.name}.",
-        ]
-        return " ".join(filter(None, sentences))
+    def _extra_cases(self, views: Sequence[Slides], training: Cases, store: Store) -> Cases:
+        request = Request((training.target.name,), training={training.target.name: training})
+        (extra,), _ = self.tasks(self._extra_rows, request, store)
+        failures = store.prepare([need for view in views for need in view.needs(extra)])
+        for item in failures:
+            note(f"The extra case {item.id} is left out: {item.reason}", once=True)
+        extra = extra.without_inputs({item.id for item in failures})
+        if self.settings.extra_classes == "all":
+            return extra
+        return extra.subset(extra.labels != np.bincount(training.labels).argmax())
 
 
 METHOD = OncoMet

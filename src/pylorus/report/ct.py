@@ -5,11 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pylorus.learn.cases import Cases
-from pylorus.learn.ct.deep_part import DeepPart
-from pylorus.learn.ct.model import LesionModel
-from pylorus.learn.ct.parts import CovariatePart, Part, SizePart, SlidePart
-from pylorus.learn.ct.radiomics_part import FEWEST_REREAD, RadiomicsPart
+from pylorus.learn.bags.pooling import STATISTICS
+from pylorus.learn.ct.predictors import FEWEST_REREAD, Radiomics
+from pylorus.learn.ct.transformers import TransformerHead
+from pylorus.learn.ensemble.covariates import Covariates
+from pylorus.learn.ensemble.evidence import Evidence
+from pylorus.learn.ensemble.linear_heads import LinearHead
+from pylorus.learn.ensemble.model import Ensemble
+from pylorus.learn.ensemble.weighing import Member
 from pylorus.report.nomogram import Term, nomogram
 from pylorus.report.page import Block, Findings, Plot, Section, Table, Text
 
@@ -21,20 +24,21 @@ _HEADS = {
 }
 
 
-def describe_model(method: str, model: LesionModel, phase: str | None) -> str:
+def describe_model(method: str, model: Ensemble, phase: str | None) -> str:
     said = []
-    if part := model.part(RadiomicsPart):
-        measure, setting = part.selection.measure, part.selection.measure.params.setting
+    heads = dict(zip(_names(model), (each.head for each in model.members), strict=True))
+    if part := model.predictor(Radiomics):
+        measure, setting = part.measure, part.measure.params.setting
         extent = "on the largest slice" if measure.slice == "largest" else "in 3D"
-        ring = f" of the lesion and a {measure.ring_mm:g} mm ring" * bool(measure.ring_mm)
+        ring = f" of the lesion and a {measure.ring_mm:g} mm ring" if measure.ring_mm else ""
         bins = f"{setting.binCount} bins" if setting.binCount else f"bin width {setting.binWidth:g}"
         pixel = (setting.resampledPixelSpacing or (0,))[0]
         said.append(
-            f"{part.selection.measured:,} radiomics features{ring} were measured {extent} "
+            f"{part.measured:,} radiomics features{ring} were measured {extent} "
             f"({pixel:g} mm pixels, {bins}); {_kept(part)} were standardised and "
-            f"{_HEADS[part.selection.model]}"
+            f"{_HEADS[_radiomics_head(model).estimator]}"
         )
-    if deep := model.part(DeepPart):
+    if isinstance(deep := heads.get("transformer"), TransformerHead):
         vit = deep.settings
         said.append(
             f"a cube of {vit.cube.size} voxels a side, placed by the first, largest and last "
@@ -42,20 +46,30 @@ def describe_model(method: str, model: LesionModel, phase: str | None) -> str:
             f"{len(deep.networks)} 3D vision transformers ({vit.depth} layers of width "
             f"{vit.width}; {vit.epochs} epochs), each trained without one inner fold"
         )
-    linear: dict[type[Part], str] = {
-        SizePart: "log volume",
-        CovariatePart: "covariates",
-        SlidePart: "slide features",
-    }
-    if names := [name for kind, name in linear.items() if model.part(kind)]:
-        said.append(f"{' and '.join(names)} {'each ' * (len(names) > 1)}had a linear model")
-    if len(model.parts) > 1:
+    linear = {"size": "log volume", "covariates": "covariates", "slide": "slide features"}
+    if names := [words for name, words in linear.items() if name in heads]:
+        said.append(
+            f"{' and '.join(names)} {'each had' if len(names) > 1 else 'had'} a linear model"
+        )
+    if len(heads) > 1:
         said.append("the scores were added with non-negative weights fitted on inner folds")
     return f"For {method}{f' on {phase} CT' if phase else ''}, {'; '.join(said)}."
 
 
-def _kept(part: RadiomicsPart) -> str:
-    chosen = part.selection
+def _names(model: Ensemble) -> list[str]:
+    """Of each member's evidence."""
+    heads = (each.head for each in model.members)
+    names = [head.blocks[0] if isinstance(head, LinearHead) else head.name for head in heads]
+    return ["slide" if name in STATISTICS else name for name in names]
+
+
+def _radiomics_head(model: Ensemble) -> LinearHead:
+    head = model.members[_names(model).index(Radiomics.name)].head
+    assert isinstance(head, LinearHead)
+    return head
+
+
+def _kept(chosen: Radiomics) -> str:
     if chosen.reread < FEWEST_REREAD:
         return "all"
     return (
@@ -63,26 +77,25 @@ def _kept(part: RadiomicsPart) -> str:
     )
 
 
-def model_findings(method: str, model: LesionModel, cases: Cases) -> Findings:
-    """About the final model, which was fitted to all of `cases`."""
+def model_findings(method: str, model: Ensemble, evidence: Evidence) -> Findings:
+    """About the final model, which was fitted to all of this `evidence`."""
     blocks: list[Block] = []
     numbers: dict[str, object] = {}
-    if part := model.part(RadiomicsPart):
-        chosen = part.selection
+    if chosen := model.predictor(Radiomics):
         numbers |= {"features_measured": chosen.measured, "features_kept": len(chosen.names)}
-        text = f"Of {chosen.measured:,} radiomics features, {_kept(part)} were used."
+        text = f"Of {chosen.measured:,} radiomics features, {_kept(chosen)} were used."
         if chosen.reread < FEWEST_REREAD:
             text += f" The ICC filter needs second outlines (mask2) of {FEWEST_REREAD} lesions."
         blocks.append(Text(text))
-    if len(model.parts) > 1:
-        pulls = model.stack.contributions(model.part_scores(cases))
+    if len(model.members) > 1:
+        pulls = model.contributions(evidence)
         spreads = (pulls - pulls.mean(axis=2, keepdims=True)).std(axis=(1, 2))
-        names, shares = [each.name for each in model.parts], spreads / (spreads.sum() or 1)
+        names, shares = _names(model), spreads / (spreads.sum() or 1)
         numbers["shares"] = dict(zip(names, shares.tolist(), strict=True))
         table = pd.DataFrame({"Evidence": names, "Share": [f"{share:.0%}" for share in shares]})
         blocks.append(Table(table, "How far each kind of evidence moves the final model's score."))
-    if part and part.selection.model == "lasso":
-        table = coefficients(model, cases)
+    if chosen and _radiomics_head(model).estimator == "lasso":
+        table = coefficients(model, evidence)
         numbers["coefficients"] = table.to_dict("records")
         caption = (
             "The final model's coefficients, per standard deviation. Multiply each by (value − mean) "
@@ -93,10 +106,10 @@ def model_findings(method: str, model: LesionModel, cases: Cases) -> Findings:
             if len(model.target.classes) == 2
             else "A class's probability is in proportion to the exponential of its sum."
         )
-        if not part.head.weights.any():
+        if not _radiomics_head(model).slopes.any():
             blocks.append(Text("LASSO kept no radiomics feature."))
         blocks.append(Table(table, caption, most=len(table)))
-        blocks += _nomograms(method, model, part, cases)
+        blocks += _nomograms(method, model, evidence)
     if not blocks:
         return Findings()
     return Findings(
@@ -105,20 +118,19 @@ def model_findings(method: str, model: LesionModel, cases: Cases) -> Findings:
     )
 
 
-def coefficients(model: LesionModel, cases: Cases) -> pd.DataFrame:
+def coefficients(model: Ensemble, evidence: Evidence) -> pd.DataFrame:
     """Every term of the whole model, strongest first, after its intercept."""
     classes = model.target.classes
-    pulls = model.stack.contributions(model.part_scores(cases))
-    log_odds = pulls.sum(axis=0) + model.stack.offsets
+    pulls = model.contributions(evidence)
+    log_odds = pulls.sum(axis=0) + model.offsets
     columns: list[tuple[str, np.ndarray, np.ndarray]] = []
-    for each, pull, weight in zip(model.parts, pulls, model.stack.slopes, strict=True):
-        if isinstance(each, RadiomicsPart | CovariatePart):
-            columns += _linear_columns(each, cases, weight)
+    for kind, member, pull in zip(_names(model), model.members, pulls, strict=True):
+        if kind in (Radiomics.name, Covariates.name):
+            columns += _linear_columns(model, member, evidence)
         else:
             own = np.eye(len(classes))
             columns += [
-                (f"{each.name} score for {name}", own[k], pull[:, k])
-                for k, name in enumerate(classes)
+                (f"{kind} score for {name}", own[k], pull[:, k]) for k, name in enumerate(classes)
             ]
     # Of two classes, only the difference between their log-odds matters.
     contrast = np.array([[-1], [1]]) if len(classes) == 2 else np.eye(len(classes))
@@ -133,27 +145,30 @@ def coefficients(model: LesionModel, cases: Cases) -> pd.DataFrame:
 
 
 def _linear_columns(
-    part: RadiomicsPart | CovariatePart, cases: Cases, weight: float
+    model: Ensemble, member: Member, evidence: Evidence
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each column's name, its slope for each class, and its values, in the table's own units."""
-    values, slopes = part.values(cases), weight * part.head.weights * part.head.scale[:, None]
-    if isinstance(part, RadiomicsPart):
-        values = np.where(np.isfinite(values), values, part.head.centre)
-        yield from zip(part.selection.names, slopes, values.T, strict=True)
+    head = member.head
+    assert isinstance(head, LinearHead)
+    values, slopes = evidence.joined(head.blocks), member.weight * member.slope * head.slopes
+    if head.scaler and (radiomics := model.predictor(Radiomics)):
+        values = np.where(np.isfinite(values), values, head.scaler.centre)
+        yield from zip(radiomics.names, slopes, values.T, strict=True)
         return
-    for name, slope, column in zip(part.encoder.names, slopes, values.T, strict=True):
-        if number := part.encoder.numeric.get(name):
+    covariates = model.predictor(Covariates)
+    assert covariates and covariates.encoder
+    encoder = covariates.encoder
+    for name, slope, column in zip(encoder.names, slopes, values.T, strict=True):
+        if number := encoder.numeric.get(name):
             yield name, slope / number.scale, column * number.scale + number.mean
         else:
             yield name, slope, column
 
 
-def _nomograms(
-    method: str, model: LesionModel, part: RadiomicsPart, cases: Cases
-) -> Iterator[Block]:
+def _nomograms(method: str, model: Ensemble, evidence: Evidence) -> Iterator[Block]:
     classes = model.target.classes
     for index in [1] if len(classes) == 2 else [0, len(classes) - 1]:
-        terms, intercept = nomogram_terms(model, part, cases, index)
+        terms, intercept = nomogram_terms(model, evidence, index)
         caption = "Add each value's points, and read the probability beneath the total."
         if len(classes) > 2:
             caption += (
@@ -166,26 +181,24 @@ def _nomograms(
             yield Plot(name, nomogram(terms, intercept, outcome), caption)
 
 
-def nomogram_terms(
-    model: LesionModel, part: RadiomicsPart, cases: Cases, index: int
-) -> tuple[list[Term], float]:
+def nomogram_terms(model: Ensemble, evidence: Evidence, index: int) -> tuple[list[Term], float]:
     """The terms and intercept of a class's log-odds. Of two classes, they are the whole model's."""
-    values = part.values(cases)
-    values = np.where(np.isfinite(values), values, part.head.centre)
-    slopes, log_odds = part.head.weights[:, index] * part.head.scale, part.scores(cases)[:, index]
-    others: list[tuple[str, float, np.ndarray]] = []
+    columns: list[tuple[str, float, np.ndarray]] = []
     if len(model.target.classes) == 2:
-        pulls = np.diff(model.stack.contributions(model.part_scores(cases)))[..., 0]
-        log_odds = pulls.sum(axis=0) + np.diff(model.stack.offsets)
-        for each, pull, weight in zip(model.parts, pulls, model.stack.slopes, strict=True):
-            if each is part:
-                slopes = slopes * weight
-            elif isinstance(each, CovariatePart):
-                own = _linear_columns(each, cases, weight)
-                others += [(name, np.diff(by_class)[0], x) for name, by_class, x in own]
+        pulls = np.diff(model.contributions(evidence))[..., 0]
+        log_odds = pulls.sum(axis=0) + np.diff(model.offsets)
+        for kind, member, pull in zip(_names(model), model.members, pulls, strict=True):
+            if kind in (Radiomics.name, Covariates.name):
+                own = _linear_columns(model, member, evidence)
+                columns += [(name, np.diff(by_class)[0], x) for name, by_class, x in own]
             else:
-                others.append((f"{each.name} score", 1, pull))
-    columns = [*zip(part.selection.names, slopes, values.T, strict=True), *others]
+                columns.append((f"{kind} score", 1, pull))
+    else:
+        alone = Member(_radiomics_head(model), 1, 1, np.zeros(1))
+        log_odds = alone.head.scores(evidence)[:, index]
+        columns = [
+            (name, slopes[index], x) for name, slopes, x in _linear_columns(model, alone, evidence)
+        ]
     columns = [column for column in columns if column[1] * np.ptp(column[2])]
     columns.sort(key=lambda column: -abs(column[1]) * np.ptp(column[2]))
     if len(rest := columns[_MOST_RULERS - 1 :]) > 1:

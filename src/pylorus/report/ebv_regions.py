@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pylorus.learn.cases import Target
+from pylorus.learn.outcomes import Target
 from pylorus.learn.tiles.gate import REGIONS
 from pylorus.report import style, wording
 from pylorus.report.page import Block, Findings, Plot, Section, Table, Text
+from pylorus.slides.tile_map import Heat, TileMap
 from pylorus.stats.groups import rank_test
 from pylorus.stats.infiltration import LEVELS, differs_from_zero, infiltration_levels
 
@@ -17,6 +18,24 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_ROWS = 200
+
+
+def region_tile_map(tiles: pd.DataFrame, span: int, unit: str, scores: dict[str, Any]) -> TileMap:
+    """One slide's regions, each region's EBV scores, and the infiltration."""
+    values = tiles[["region", "score", "infiltration"]].round(5).reset_index(drop=True)
+    own = {region: values["score"].where(values["region"] == region) for region in REGIONS}
+    heat = [Heat(f"ebv-{k}.png", f"EBV score, {k}", v.to_numpy(), (0, 1)) for k, v in own.items()]
+    counted = values["infiltration"].to_numpy()
+    heat.append(Heat("infiltration.png", unit, counted, (0, np.nanmax([*counted, 0]) or 1)))
+    return TileMap(
+        tiles[["x", "y"]].to_numpy(int),
+        span,
+        values,
+        dict(zip(REGIONS, map(style.colour, (1, 2)), strict=True)),
+        {"score": "EBV score", "infiltration": unit},
+        heat=[each for each in heat if np.isfinite(each.values).any()],
+        beside={"scores.csv": pd.DataFrame([scores])},
+    )
 
 
 def infiltration_findings(

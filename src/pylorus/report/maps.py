@@ -3,59 +3,55 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pylorus.core.files import write_bytes
-from pylorus.core.units import Mpp
 from pylorus.report import style
+from pylorus.slides.backdrop import Backdrop
 from pylorus.slides.overlap import average_overlaps
+from pylorus.slides.tile_map import MAP_PICTURE, TileMap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from pylorus.slides.annotations import Region
-    from pylorus.slides.reader import Slide
 
-_MAP_PX = 1400
+BACKGROUND_CLASS = "background"
 _OVERLAY = 0.65  # opacity over a thumbnail
-
-
-@dataclass(frozen=True)
-class Backdrop:
-    """What a map is drawn on. `size` is in the coordinates' units; `mpp` is their scale."""
-
-    size: tuple[float, float]
-    mpp: float | None = None
-    thumbnail: np.ndarray | None = None
-
-    @classmethod
-    def of(cls, slide: "Slide") -> Self:
-        shrink = max(1, max(slide.size) / _MAP_PX)
-        return cls(slide.size, slide.mpp, slide.thumbnail(Mpp(slide.mpp * shrink)))
-
-    @classmethod
-    def around(cls, coords: np.ndarray, span: float, mpp: float | None = None) -> Self:
-        """A blank canvas, for tiles whose slide is not at hand."""
-        width, height = coords.max(0) + span
-        return cls((float(width), float(height)), mpp)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        width, height = (math.ceil(side * _MAP_PX / max(self.size)) for side in self.size)
-        return height, width
-
-    @property
-    def opacity(self) -> float:
-        return 1 if self.thumbnail is None else _OVERLAY
 
 
 def class_colours(classes: Iterable[str]) -> dict[str, str]:
     return {name: style.colour(index) for index, name in enumerate(classes)}
+
+
+def colours_on_background(classes: Sequence[str]) -> dict[str, str]:
+    colours = class_colours(name for name in classes if name != BACKGROUND_CLASS)
+    return {name: colours.get(name, "#e8e2c8") for name in classes}
+
+
+def write_map(folder: Path, found: TileMap, slide: Backdrop | None) -> Path:
+    """Write a slide's tables, its files for QuPath and its pictures. Gives the one to show first."""
+    places, title = (found.coords, found.span), folder.name
+    backdrop = slide if slide and found.fits_slide else Backdrop.around(*places, found.mpp)
+    found.write(folder, backdrop.origin)
+    pictures = {
+        file: heat_map(backdrop, *places, values, label, limits, title)
+        for file, label, values, limits in found.heat
+    }
+    if found.raster is not None:
+        pictures[MAP_PICTURE] = class_map(backdrop, found.raster, found.colours, title)
+    elif "region" in found.values:
+        inside = found.chances.reindex(columns=list(found.colours), fill_value=0).to_numpy(float)
+        inside = np.where(np.nansum(inside, axis=1, keepdims=True) > 0, inside, np.nan)
+        regions = average_overlaps(*places, inside, backdrop.shape, backdrop.size).top_class()
+        pictures["regions.png"] = class_map(backdrop, regions, found.colours, title)
+    for name, figure in pictures.items():
+        save_map(folder / name, figure)
+    return folder / next(iter(pictures))
 
 
 def heat_map(
@@ -103,7 +99,7 @@ def region_map(backdrop: Backdrop, regions: Sequence["Region"], title: str = "")
     from matplotlib.path import Path as Outline
 
     colours = class_colours(sorted({region.label for region in regions}))
-    with _canvas(backdrop, title, grey=False) as axes:
+    with _canvas(backdrop, title) as axes:
         for label, colour in colours.items():
             parts = shapely.get_parts([each.shape for each in regions if each.label == label])
             points, lines, areas = (parts[shapely.get_dimensions(parts) == n] for n in range(3))
@@ -127,15 +123,15 @@ def save_map(path: Path, figure: "Figure") -> None:
 
 
 @contextmanager
-def _canvas(backdrop: Backdrop, title: str, grey: bool = True) -> Iterator[Any]:
+def _canvas(backdrop: Backdrop, title: str) -> Iterator[Any]:
     width, height = backdrop.size
     inches = np.clip(0.75 * style.FULL * height / width, 1.6, 6.5) + 0.7
     with style.new_figure(style.FULL, inches) as figure:
         axes = figure.add_subplot()
         if backdrop.thumbnail is not None:
-            # Under an overlay the stain would change every colour from the one in the legend.
-            tissue = backdrop.thumbnail.mean(2) if grey else backdrop.thumbnail
-            axes.imshow(tissue, extent=(0, width, height, 0), cmap="gray", vmin=0, vmax=255)
+            axes.imshow(
+                backdrop.thumbnail, extent=(0, width, height, 0), cmap="gray", vmin=0, vmax=255
+            )
         yield axes
         axes.set(xlim=(0, width), ylim=(height, 0), aspect="equal", xticks=[], yticks=[])
         axes.set_title(style.short(title, 70))
@@ -145,9 +141,8 @@ def _canvas(backdrop: Backdrop, title: str, grey: bool = True) -> Iterator[Any]:
 
 def _overlay(axes: "Axes", backdrop: Backdrop, pixels: np.ndarray, **colouring: Any) -> Any:
     extent = (0, backdrop.size[0], backdrop.size[1], 0)
-    return axes.imshow(
-        pixels, extent=extent, alpha=backdrop.opacity, interpolation="nearest", **colouring
-    )
+    opacity = 1 if backdrop.thumbnail is None else _OVERLAY
+    return axes.imshow(pixels, extent=extent, alpha=opacity, interpolation="nearest", **colouring)
 
 
 def _legend(axes: "Axes", colours: Mapping[str, str]) -> None:

@@ -11,8 +11,8 @@ from pylorus.report.unusual import with_unusual
 from pylorus.report.wording import count, number
 
 if TYPE_CHECKING:
-    from pylorus.learn.cases import Target
     from pylorus.learn.decision import Decision
+    from pylorus.learn.outcomes import Target
 
 SEEN = "seen_in_training"
 _MOST_MAPS = 24

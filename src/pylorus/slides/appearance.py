@@ -1,13 +1,14 @@
 """What a slide or image looks like, in a dozen numbers that need no network: colour and texture."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
 from pylorus.core.recipe import Tiling
-from pylorus.engine.memo import key_of, remembered
-from pylorus.slides.embedding_input import Input, open_input
+from pylorus.slides.opened import CachedPixelMeasure, OpenInput
 
-_VERSION = 1  # Models store these numbers, so a change needs a new field on their cards.
+# Models store these numbers, so a change needs a new field on their cards.
 _TILING = Tiling(size_um=128, size_px=128)
 _TISSUE_RULE = "colour-and-focus-2"
 _TILES = 32
@@ -16,17 +17,16 @@ _GLASS = 0.15  # optical density
 _SMALL = 1e-3
 
 
-def appearance(item: Input) -> np.ndarray:
-    key = key_of("appearance", _VERSION, item.fingerprint(), item.kind, item.mpp, item.fallback_mpp)
-    return np.array(remembered(key, lambda: _measure(item).tolist()))
+@dataclass(frozen=True)
+class ColourAndTexture(CachedPixelMeasure[np.ndarray]):
+    activity = "Looking at images"
 
-
-def _measure(item: Input) -> np.ndarray:
-    with open_input(item) as opened:
+    def take(self, opened: OpenInput) -> np.ndarray:
         grid = opened.plan(_TILING, _TISSUE_RULE)
         spread = np.unique(np.linspace(0, len(grid) - 1, _TILES).astype(int))
-        tiles = opened.tiles(grid.select(spread), lambda pixels, x, y: pixels)
-        return np.mean([_of_tile(tile.pixels) for tile in tiles], axis=0)
+        return np.mean(
+            [_of_tile(tile.pixels) for tile in opened.tiles(grid.select(spread))], axis=0
+        )
 
 
 def _of_tile(pixels: np.ndarray) -> np.ndarray:

@@ -69,7 +69,7 @@ def shared_origin(origins: Mapping[str, Origin]) -> Origin:
     return usual
 
 
-class Source(Frozen):
+class MadeFrom(Frozen):
     """The slide or image behind one of our files, and what was found in it."""
 
     path: str
@@ -90,7 +90,18 @@ class Features:
     coords: np.ndarray | None = None  # N x 2, each tile's top-left x and y
     span: float | None = None  # a tile's width
     unit: Literal["px", "um"] = "px"  # of coords and span: level-0 pixels, or STAMP's microns
-    source: Source | None = None
+    source: MadeFrom | None = None
+
+
+def tile_places(features: Features) -> tuple[np.ndarray, float]:
+    """Each tile's corner, and their side. CLAM records none, so the commonest step stands in."""
+    coords = features.coords
+    assert coords is not None
+    if features.span:
+        return coords, features.span
+    steps = np.abs(np.diff(coords[np.lexsort(coords.T)], axis=0)).max(axis=1)
+    sizes, counts = np.unique(steps[steps > 0], return_counts=True)
+    return coords, float(sizes[counts.argmax()]) if len(sizes) else 1
 
 
 def read_features(path: Path) -> Features:
@@ -124,13 +135,13 @@ def read_features(path: Path) -> Features:
         return Features(values, origin, coords, _value(tiling, "patch_size_level0"))
 
 
-def read_header(path: Path) -> tuple[Recipe, Source] | None:
+def read_header(path: Path) -> tuple[Recipe, MadeFrom] | None:
     """How one of our files was made, without reading its features. None for another tool's."""
     with _opened(path) as file:
         return _ours(file) if "pylorus_format" in file.attrs else None
 
 
-def own_header(path: Path) -> tuple[Recipe, Source] | None:
+def own_header(path: Path) -> tuple[Recipe, MadeFrom] | None:
     """As `read_header`, but None also for a file that is missing or cannot be read."""
     try:
         return read_header(path)
@@ -155,7 +166,7 @@ def matches_checksum(path: Path) -> bool:
         return False
 
 
-def _our_origin(recipe: Recipe, source: Source, dimensions: int) -> Origin:
+def _our_origin(recipe: Recipe, source: MadeFrom, dimensions: int) -> Origin:
     return Origin(
         tool="pylorus",
         dimensions=dimensions,
@@ -202,8 +213,8 @@ def _lies_elsewhere(file: h5py.File, name: str) -> bool:
     return isinstance(data := file[name], h5py.Dataset) and bool(data.external or data.is_virtual)
 
 
-def _ours(file: h5py.File) -> tuple[Recipe, Source]:
-    source = Source.model_validate_json(file.attrs["source"])
+def _ours(file: h5py.File) -> tuple[Recipe, MadeFrom]:
+    source = MadeFrom.model_validate_json(file.attrs["source"])
     source = source.model_copy(update={"path": as_written(source.path)})
     return Recipe.model_validate_json(file.attrs["recipe"]), source
 

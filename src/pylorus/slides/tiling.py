@@ -11,7 +11,7 @@ from pylorus.core.errors import InputError
 from pylorus.core.recipe import Tiling
 from pylorus.core.units import Microns, span_in_pixels
 from pylorus.slides.reader import Slide
-from pylorus.slides.tissue import Tissue
+from pylorus.slides.tissue import TissueMarks
 
 MAX_POSITIONS = 20_000_000
 
@@ -35,7 +35,7 @@ class TileGrid:
         return np.hstack([self.coords, self.coords + self.span])
 
 
-def plan_tiles(slide: Slide, tissue: Tissue, tiling: Tiling) -> TileGrid:
+def plan_tiles(slide: Slide, tissue: TissueMarks, tiling: Tiling) -> TileGrid:
     """The tiles with enough clean tissue. Those at the far edges are padded with background."""
     span = span_in_pixels(Microns(tiling.size_um), slide.mpp)
     stride = max(1, round(span * (1 - tiling.overlap)))

@@ -1,9 +1,11 @@
 """Where a slide has clean tissue, and what was left out."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,13 +25,17 @@ _MOST_PIXELS = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Tissue:
+class TissueMarks(ABC):
     """Maps that cover the whole slide, from level-0 (0, 0), at `mpp` microns per pixel."""
 
-    thumbnail: Pixels
     marks: NDArray[np.uint8]  # a `Mark` for each pixel
     mpp: Mpp
-    black_fill: bool = False  # whether the file shows black where nothing was scanned
+    black_fill: bool  # whether the file shows black where nothing was scanned
+
+    @property
+    @abstractmethod
+    def solid(self) -> np.ndarray:
+        """The mask errs outwards, which suits tiling but would swell a biopsy's area by a tenth."""
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
@@ -46,6 +52,32 @@ class Tissue:
         counts = np.bincount(self.marks.ravel(), minlength=Mark.GLASS + 1)
         total = max(1, counts[Mark.TISSUE : Mark.GLASS].sum())
         return {mark.name.lower(): float(counts[mark] / total) for mark in ARTEFACTS}
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue(TissueMarks):
+    thumbnail: Pixels
+
+    @cached_property
+    def solid(self) -> np.ndarray:
+        mask, green = self.mask, self.thumbnail[..., 1]
+        glass = green[self.marks == Mark.GLASS]
+        if not glass.size or not mask.any():
+            return mask
+        inner = cv2.erode(mask.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
+        halfway = (np.median(glass) + np.median(green[mask])) / 2
+        return inner | (mask & (green <= halfway))
+
+
+@dataclass(frozen=True, eq=False)
+class KeptTissue(TissueMarks):
+    """As the cache holds it, without the thumbnail."""
+
+    without_rim: np.ndarray
+
+    @property
+    def solid(self) -> np.ndarray:
+        return self.without_rim
 
 
 def find_tissue(slide: Slide, artefacts: PathArg | None = None, rule: str = TISSUE_RULE) -> Tissue:
@@ -65,7 +97,7 @@ def find_tissue(slide: Slide, artefacts: PathArg | None = None, rule: str = TISS
         marks = mark_colours(thumbnail, mpp, rule=rule)
         marks[find_blur(slide, marks == Mark.TISSUE)] = Mark.BLUR
     marks[slide.unscanned(*size) | fill] = Mark.GLASS
-    tissue = Tissue(thumbnail, marks, mpp, bool(fill.any()))
+    tissue = Tissue(marks, mpp, bool(fill.any()), thumbnail)
     slide.refuse_if_changed()
     slide.refuse_if_corrupt(tissue.area_mm2 / area_in_mm2(1, slide.mpp))
     if not tissue.mask.any():

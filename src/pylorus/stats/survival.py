@@ -40,10 +40,13 @@ class KaplanMeier:
 
 
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> KaplanMeier:
+    """The curve is SciPy's, which has no numbers at risk, nor R's interval."""
+    from scipy.stats import CensoredData, ecdf
+
     times, index = np.unique(time, return_inverse=True)
     leaving, events = np.bincount(index), np.bincount(index[event], None, len(times))
     at_risk = leaving[::-1].cumsum()[::-1]
-    survival = np.cumprod(1 - events / at_risk)
+    survival = ecdf(CensoredData.right_censored(time, ~event)).sf.probabilities
     spread = np.exp(Z95 * np.sqrt(ratio(events, at_risk * (at_risk - events)).cumsum()))
     low, high = survival / spread, np.minimum(survival * spread, 1)
     return KaplanMeier(times, at_risk, events, leaving - events, survival, low, high)
@@ -64,7 +67,10 @@ def log_rank(
     stratum: np.ndarray | None = None,
     inflation: float = 1,
 ) -> LogRank:
-    """Between groups numbered from 0, each patient set against those of their own stratum."""
+    """Between groups numbered from 0, each patient set against those of their own stratum.
+
+    SciPy's has no strata. statsmodels' fails on a group that is never at risk, as a small site may be.
+    """
     group = group.astype(int)
     groups = group.max() + 1
     expected, variance = np.zeros(groups), np.zeros((groups, groups))

@@ -21,7 +21,7 @@ _FLAGGED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Model:
+class ShownModel:
     """One set of results. A folder with no predictions has a single one, with no card."""
 
     name: str
@@ -45,23 +45,23 @@ class Case:
     details: dict[str, str] = field(default_factory=dict)
 
 
-def find_models(folder: Folder) -> list[Model]:
+def find_models(folder: Folder) -> list[ShownModel]:
     results = folder.results
     if "repeat" in results:
         results = results[~(try_numbers(results["repeat"]) > 1)]
     if not set(_MODEL) <= set(results) or results.empty:
-        return [Model("", "", results, {})]
+        return [ShownModel("", "", results, {})]
     names = {(c["target"]["name"], c["method"], c["stain"]): n for n, c in folder.cards.items()}
     models = []
     for key, rows in results.groupby(_MODEL, sort=False, dropna=False):
         name, label = names.get(key, ""), " · ".join(str(part) for part in key if part != "none")
         models.append(
-            Model(name, label, rows.dropna(axis=1, how="all"), folder.cards.get(name, {}))
+            ShownModel(name, label, rows.dropna(axis=1, how="all"), folder.cards.get(name, {}))
         )
     return models
 
 
-def list_cases(folder: Folder, model: Model) -> dict[str, Any]:
+def list_cases(folder: Folder, model: ShownModel) -> dict[str, Any]:
     rows = by_input(model.rows) if {"input", "x", "y"} <= set(model.rows) else model.rows
     scoring = Scoring.of(rows, model.card)
     owned = _owners(folder, rows)
@@ -88,7 +88,7 @@ def list_cases(folder: Folder, model: Model) -> dict[str, Any]:
     }
 
 
-def _missing_headings(folder: Folder, model: Model) -> str:
+def _missing_headings(folder: Folder, model: ShownModel) -> str:
     """Why scores are blank, or models mixed, in a table that was edited or made by hand."""
     results = folder.results
     if folder.kind != "predictions" or results.empty:
@@ -127,7 +127,7 @@ def _left_out(folder: Folder, cases: list[Case]) -> list[Case]:
     return [*others.values(), *(Case(name, name, []) for name in unread)]
 
 
-def _add_what_inputs_say(folder: Folder, model: Model, cases: list[Case]) -> None:
+def _add_what_inputs_say(folder: Folder, model: ShownModel, cases: list[Case]) -> None:
     reasons = {row["id"]: row.get("reason") for row in folder.excluded.to_dict("records")}
     features = read_rows(folder.file("tables", f"{model.name}-features.csv"))
     measured = {row["id"]: row for row in features.to_dict("records")}

@@ -11,7 +11,7 @@ from pylorus.core.errors import PylorusError
 from pylorus.learn.model_folder import CARD, FORMAT_VERSION
 from pylorus.viewer.moved import Moved
 from pylorus.viewer.records import nested, read_record, read_rows
-from pylorus.viewer.sources import Source, read_sources
+from pylorus.viewer.sources import Viewable, read_sources
 
 # The table of results that tells each command's folder, its column of ids, and the folder's kind.
 _RESULTS = (
@@ -62,7 +62,7 @@ class Folder:
             return self.results.rename(columns={"source": "slide"})
         return read_rows(self.file("inputs.csv"))
 
-    def _with_its_slide(self, source: Source) -> Source:
+    def _with_its_slide(self, source: Viewable) -> Viewable:
         """Our own feature files say which slide they came from."""
         if "features" not in source.files:
             return source

@@ -11,7 +11,7 @@ from pylorus.cohort.ids import file_name
 from pylorus.core.errors import InputError
 from pylorus.core.files import write_json
 from pylorus.viewer.records import read_record
-from pylorus.viewer.sources import Source
+from pylorus.viewer.sources import Viewable
 
 _RECORD = "moved.json"
 
@@ -24,7 +24,7 @@ class Moved:
         self._lock = threading.Lock()
         self._places: dict[str, str] = read_record(self._path).get("files", {})
 
-    def files(self, source: Source) -> dict[str, Path]:
+    def files(self, source: Viewable) -> dict[str, Path]:
         """A file that is back where it was, as on a drive plugged in again, is read there."""
         return {
             role: Path(self._places[str(path)])
@@ -33,12 +33,12 @@ class Moved:
             for role, path in source.files.items()
         }
 
-    def missing(self, source: Source) -> list[str]:
+    def missing(self, source: Viewable) -> list[str]:
         """Features that are gone spoil nothing that is shown."""
         files = self.files(source).items()
         return [role for role, path in files if role != "features" and not exists(path)]
 
-    def point(self, source: Source, role: str, text: str, everyone: Sequence[Source]) -> str:
+    def point(self, source: Viewable, role: str, text: str, everyone: Sequence[Viewable]) -> str:
         """Accept the file, or a folder that holds it, and find the others that went with it."""
         given = Path(text.strip().strip('"')).expanduser()
         if not given.is_absolute():
@@ -70,7 +70,7 @@ class Moved:
         return ""
 
 
-def is_same(source: Source, role: str, path: Path) -> bool:
+def is_same(source: Viewable, role: str, path: Path) -> bool:
     """By name, and by size where that was recorded. A slide's size is as good as a name."""
     is_named = exists(path) and path.name == file_name(source.files[role])
     if size := source.number(f"{role}_bytes"):
@@ -78,7 +78,7 @@ def is_same(source: Source, role: str, path: Path) -> bool:
     return is_named
 
 
-def _identified(source: Source, role: str, given: Path) -> Path:
+def _identified(source: Viewable, role: str, given: Path) -> Path:
     parts = _parts(source.files[role])
     # The old path's endings, longest first, since short ones have namesakes.
     endings = (given.joinpath(*parts[start:]) for start in range(len(parts)))

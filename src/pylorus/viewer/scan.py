@@ -7,10 +7,10 @@ import numpy as np
 from pylorus.core.options import CtOptions
 from pylorus.ct.cube import cube_sides, cut_cube
 from pylorus.ct.lesion import read_lesions
+from pylorus.ct.measures import Cube
 from pylorus.ct.preview import LUNG, SOFT_TISSUE, caption, suited_window
-from pylorus.learn.ct.measures import Cube
 from pylorus.viewer.folder import Folder
-from pylorus.viewer.sources import Source
+from pylorus.viewer.sources import Viewable
 
 # From the lowest to the highest Hounsfield unit shown.
 _WINDOWS = {"Soft tissue": SOFT_TISSUE, "Liver": (-15, 135), "Lung": LUNG, "Bone": (-500, 1300)}
@@ -19,7 +19,7 @@ _WINDOWS = {"Soft tissue": SOFT_TISSUE, "Liver": (-15, 135), "Lung": LUNG, "Bone
 class Scan:
     """Axes run from foot to head, from front to back, and from the patient's right to left."""
 
-    def __init__(self, folder: Folder, source: Source) -> None:
+    def __init__(self, folder: Folder, source: Viewable) -> None:
         files = folder.moved.files(source)
         masks = ["mask", *["mask2"] * ("mask2" in files and files["mask2"].exists())]
         self._readings = [

@@ -10,7 +10,7 @@ from pylorus.core.errors import InputError
 from pylorus.core.units import Mpp
 from pylorus.slides.formats import source as formats
 from pylorus.slides.reader import Slide, open_slide
-from pylorus.viewer.cases import Model
+from pylorus.viewer.cases import ShownModel
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.layers import Layer
 from pylorus.viewer.layers.model_maps import Offer, Palette, features_of, run_maps, stored_maps
@@ -19,7 +19,7 @@ from pylorus.viewer.moved import is_same
 from pylorus.viewer.once import once
 from pylorus.viewer.records import read_record
 from pylorus.viewer.slide_tiles import TILE_PX, SlideTiles, Square, as_jpeg
-from pylorus.viewer.sources import Source
+from pylorus.viewer.sources import Viewable
 
 _PATCH_PX = 160
 
@@ -28,7 +28,7 @@ class Scene:
     """Nothing that it holds refers back to it, so its memory is freed as soon as it is dropped."""
 
     def __init__(
-        self, folder: Folder, models: Sequence[Model], source: Source, palette: Palette
+        self, folder: Folder, models: Sequence[ShownModel], source: Viewable, palette: Palette
     ) -> None:
         self.folder, self.source, self.palette = folder, source, palette
         self.files = folder.moved.files(source)
@@ -58,7 +58,7 @@ class Scene:
             "hint": self._hint(),
             "annotated": self._drawing is not None,
             "stain": self._stain.get("method"),
-            "warning": f"{path.name} has changed since these results were made." * changed,
+            "warning": f"{path.name} has changed since these results were made." if changed else "",
         }
 
     def layer(self, number: int) -> Layer:
@@ -83,17 +83,17 @@ class Scene:
         is_run = (self.folder.path / "models").is_dir()
         if is_run and not any(offer.group == "map" for offer in self.offers):
             return "This run keeps no map of it. For one, run pylorus predict and view that folder."
-        if not is_run and any(card["method"] == "esd" for card in self.folder.cards.values()):
+        if not is_run and self.folder.setting("groups"):  # of histotypes, in a resection
             return "For the specimen's map, run pylorus map on this folder and view the result."
         return ""
 
     @property
     def _is_of_nuclei(self) -> bool:
-        return any(card["method"] == "nuclei" for card in self.folder.cards.values())
+        return any("outlined" in card.get("state", ()) for card in self.folder.cards.values())
 
     @property
     def _drawing(self) -> Path | None:
-        # The masks that teach `nuclei` number each nucleus: they are not masks of classes.
+        # The masks that teach a nucleus model number each nucleus: they are not masks of classes.
         path = self.files.get("annotation") or (
             None if self._is_of_nuclei else self.files.get("mask")
         )
@@ -107,10 +107,9 @@ class Scene:
         except InputError:
             return open_slide(path, mpp=1), False
 
-    def _blank(self, models: Sequence[Model]) -> tuple[Slide, bool]:
+    def _blank(self, models: Sequence[ShownModel]) -> tuple[Slide, bool]:
         """Glass as large as the map, for features whose slide is not known."""
-        from pylorus.methods._tile_maps import tile_places
-        from pylorus.slides.features import read_features
+        from pylorus.slides.features import read_features, tile_places
 
         paths = [
             self.files.get("features"),
@@ -127,7 +126,7 @@ class Scene:
             path or Path(), formats.Source([level], lambda: None), Mpp(1)
         ), features.unit == "um"
 
-    def _offers(self, models: Sequence[Model]) -> Iterator[Offer]:
+    def _offers(self, models: Sequence[ShownModel]) -> Iterator[Offer]:
         folder, source, slide = self.folder, self.source, self.slide
         yield from stored_maps(folder, source, slide, self.palette if folder.map_settings else None)
         yield from run_maps(folder, models, source, slide, self.palette)
@@ -143,13 +142,19 @@ class Scene:
             yield Offer("tissue", "Tissue", partial(_tissue, slide, source, self.files))
 
 
-def _tissue(slide: Slide, source: Source, files: dict[str, Path]) -> Layer:
-    from pylorus.slides.embedding_input import Input
+def _tissue(slide: Slide, source: Viewable, files: dict[str, Path]) -> Layer:
+    from pylorus.slides.inputs import Input
     from pylorus.viewer.layers.tissue import TissueLayer
 
     drawn, region = files.get("annotation"), source.cells.get("region")
-    core = (drawn, region) if drawn and region else None
-    item = Input(source.id, "slide", slide.path, artefacts=files.get("artefacts"), core=core)
+    item = Input(
+        source.id,
+        "slide",
+        slide.path,
+        artefacts=files.get("artefacts"),
+        annotation=drawn,
+        region=region,
+    )
     return TissueLayer(item.find_tissue(slide), slide.size)
 
 

@@ -12,7 +12,7 @@ from pylorus.viewer.folder import Folder
 from pylorus.viewer.layers.model_maps import with_spare_colours
 from pylorus.viewer.once import Recent
 from pylorus.viewer.scene import Scene
-from pylorus.viewer.sources import Source
+from pylorus.viewer.sources import Viewable
 
 if TYPE_CHECKING:
     from pylorus.viewer.scan import Scan
@@ -103,7 +103,7 @@ class Session:
             raise PylorusError("This specimen has no map. Run pylorus map again.")
         return SpecimenEditor(self.folder, name)
 
-    def _palette(self, source: Source, names: Sequence[str]) -> dict[str, str]:
+    def _palette(self, source: Viewable, names: Sequence[str]) -> dict[str, str]:
         """On a specimen's slides, the colours of its map."""
         if self.folder.map_settings:
             with suppress(PylorusError):

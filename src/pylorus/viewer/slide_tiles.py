@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import simplejpeg
 
-from pylorus.slides.formats.source import BACKGROUND, Level, Pixels
+from pylorus.slides.formats.source import BACKGROUND, Box, Level, Pixels
 from pylorus.slides.images import resize
-from pylorus.slides.pyramid import Box
 from pylorus.slides.reader import Slide
 
 TILE_PX = 512

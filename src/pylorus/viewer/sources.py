@@ -14,8 +14,11 @@ _SLIDE_FILES = "annotation", "mask", "artefacts", "tile_scores"
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """One thing to look at. `cells` is its row of inputs.csv, and `files` the paths in that."""
+class Viewable:
+    """One thing to look at. `cells` is its row of inputs.csv, and `files` the paths in that.
+
+    Unlike a model's input, it may be of any kind, and its files may have moved or be gone.
+    """
 
     id: str
     kind: str  # "slide", "image", "ct", or "features" where no slide is named
@@ -30,18 +33,18 @@ class Source:
         return float(self.cells[column]) if column in self.cells else None
 
 
-def read_sources(table: pd.DataFrame, folder: Path) -> list[Source]:
+def read_sources(table: pd.DataFrame, folder: Path) -> list[Viewable]:
     return [source for row in table.to_dict("records") for source in _in_row(row, folder)]
 
 
-def _in_row(row: dict[Any, Any], folder: Path) -> Iterator[Source]:
+def _in_row(row: dict[Any, Any], folder: Path) -> Iterator[Viewable]:
     """A row with both a CT and a slide gives two."""
     cells = {name: cell for name, cell in row.items() if isinstance(cell, str)}
     paths = {role: folder / cells[role] for role in _FILE_ROLES if role in cells}
 
-    def source(kind: str, *companions: str) -> Source:
+    def source(kind: str, *companions: str) -> Viewable:
         files = {role: paths[role] for role in (kind, *companions) if role in paths}
-        return Source(cells["id"], kind, cells, files)
+        return Viewable(cells["id"], kind, cells, files)
 
     if "ct" in paths:
         yield source("ct", "mask", "mask2")

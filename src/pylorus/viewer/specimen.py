@@ -12,15 +12,15 @@ from filelock import FileLock
 from pylorus.core.errors import InputError, PylorusError
 from pylorus.core.files import write_bytes
 from pylorus.core.result import Exclusion
-from pylorus.report.lesion_sheet import lesion_colours, present
-from pylorus.report.lesion_text import headline, involved_margins, margin_statement, statements
-from pylorus.slides.lesion.classes import sort_classes
+from pylorus.report.lesion.sheet import lesion_colours, present
+from pylorus.report.lesion.text import headline, involved_margins, margin_statement, statements
+from pylorus.slides.lesion.classes import lesion_classes
 from pylorus.slides.lesion.doubts import to_check
 from pylorus.slides.lesion.layout import Layouts, LayoutTable
 from pylorus.slides.lesion.measures import measure
 from pylorus.slides.lesion.placements import Placement, Slot, assume_layout, with_gaps
-from pylorus.slides.lesion.section import Section, SlideFiles, read_section
-from pylorus.slides.lesion.series import Member, Series
+from pylorus.slides.lesion.section import Section, SectionFiles, read_section
+from pylorus.slides.lesion.series import Series, SeriesSlide
 from pylorus.slides.lesion.settings import MapSettings
 from pylorus.slides.lesion.specimen import Lane, Specimen, lay_out
 from pylorus.viewer.folder import Folder
@@ -33,17 +33,17 @@ _LINE_COLOURS = "#000000", "#009e73", "#56b4e9"
 
 def recorded_series(folder: Folder) -> Series:
     """The slides that a folder of maps was made from, wherever they are now."""
-    specimens: dict[str, list[Member]] = {}
+    specimens: dict[str, list[SeriesSlide]] = {}
     files, settings = {}, MapSettings.read(folder.path)
     for source in folder.sources:
         strip, paths = source.number("strip"), folder.moved.files(source)
-        member = Member(source.id, None if strip is None else int(strip))
+        member = SeriesSlide(source.id, None if strip is None else int(strip))
         specimens.setdefault(source.cells["specimen"], []).append(member)
         if paths:
             roles = "slide", "annotation", "tile_scores", "artefacts"
             slide, drawn, tiles, artefacts = map(paths.get, roles)
             scales = source.number("mpp"), source.number("fallback_mpp")
-            files[source.id] = SlideFiles(source.id, slide, drawn, tiles, artefacts, *scales)
+            files[source.id] = SectionFiles(source.id, slide, drawn, tiles, artefacts, *scales)
     lost = {*settings.unplaced, *(source.id for source in folder.sources)} - set(files)
     found_again = {*files, *(f"{name} overlay" for name in specimens), *specimens} - lost
     excluded = [
@@ -75,7 +75,7 @@ class SpecimenEditor:
                 else "Its slides have changed since it was mapped. Run pylorus map again."
             )
         drawn = [label for slot in self._slots if slot.section for label in slot.section.classes]
-        self._classes = sort_classes(drawn, self._settings.tumour)
+        self._classes = lesion_classes(drawn, self._settings.tumour)
         self.colours = lesion_colours(self._classes)
 
     def palette(self, names: Sequence[str]) -> dict[str, str]:
@@ -142,7 +142,7 @@ class SpecimenEditor:
     def _table(self) -> LayoutTable:
         return LayoutTable(self.folder.path / _LAYOUT, self._names)
 
-    def _read(self, files: SlideFiles | None) -> Section | None:
+    def _read(self, files: SectionFiles | None) -> Section | None:
         try:
             return read_section(self._settings.annotations, files) if files else None
         except InputError:

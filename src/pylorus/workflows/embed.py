@@ -18,10 +18,11 @@ from pylorus.core.progress import note
 from pylorus.core.recipe import Recipe
 from pylorus.core.result import Result, write_excluded
 from pylorus.engine.jobs import clustered, run_jobs
-from pylorus.slides.embedding import PIXEL_KINDS, make_recipe, pixel_inputs
-from pylorus.slides.embedding_encode import Embedder
-from pylorus.slides.embedding_folder import FeatureFolder
-from pylorus.slides.embedding_index import FeatureIndex, request_for
+from pylorus.slides.embedding.embedder import Embedder
+from pylorus.slides.embedding.folder import FeatureFolder
+from pylorus.slides.embedding.index import FeatureIndex, request_for
+from pylorus.slides.embedding.recipe import make_recipe
+from pylorus.slides.inputs import PIXEL_KINDS, pixel_inputs
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -24,7 +24,7 @@ from pylorus.omics.pathways import (
     label_patients,
     read_pathways,
 )
-from pylorus.workflows._result_table import write_result_table
+from pylorus.results.single_table import write_result_table
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

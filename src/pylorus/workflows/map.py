@@ -18,21 +18,21 @@ from pylorus.core.progress import note
 from pylorus.core.result import Exclusion, Result, folder_of, write_excluded
 from pylorus.core.settings import read_toml
 from pylorus.engine.jobs import clustered, run_jobs
-from pylorus.report.lesion import lesion_findings, write_qupath
-from pylorus.report.lesion_text import involved_margins
+from pylorus.report.lesion.findings import lesion_findings, write_qupath
+from pylorus.report.lesion.text import involved_margins
 from pylorus.report.page import Findings, write_report
+from pylorus.results.inputs import write_inputs
 from pylorus.slides.annotations import AnnotationRules
-from pylorus.slides.lesion.classes import class_keys, sort_classes
+from pylorus.slides.lesion.classes import class_keys, lesion_classes
 from pylorus.slides.lesion.doubts import to_check
 from pylorus.slides.lesion.layout import Layouts
 from pylorus.slides.lesion.measures import measure, measure_lane, segments
 from pylorus.slides.lesion.photograph import Overlay, fit_overlay, read_landmarks
 from pylorus.slides.lesion.placements import Slot
-from pylorus.slides.lesion.section import SlideFiles, read_section
+from pylorus.slides.lesion.section import SectionFiles, read_section
 from pylorus.slides.lesion.series import Series, read_series
 from pylorus.slides.lesion.settings import MapSettings
 from pylorus.slides.lesion.specimen import Specimen, lay_out
-from pylorus.workflows._inputs_table import write_inputs
 
 _TABLES = "measurements", "strips", "segments"
 _WRITTEN = [*REPORT_FILES, *Layouts.FILES, *(f"{name}.csv" for name in _TABLES), "qupath"]
@@ -191,7 +191,7 @@ class _Mapper:
         rows = []
         for specimen, members in self.series.specimens.items():
             for name, strip in members:
-                files = self.series.files.get(name) or SlideFiles(name, None)
+                files = self.series.files.get(name) or SectionFiles(name, None)
                 own = {
                     k: v.absolute() if isinstance(v, Path) else v for k, v in vars(files).items()
                 }
@@ -215,7 +215,7 @@ class _Mapper:
         slots = [Slot(*member, sections.get(member.id)) for member in members]
         drawn = [label for section in sections.values() for label in section.classes]
         self.seen |= {label.casefold(): label for label in drawn}
-        classes = sort_classes(drawn, self.settings.tumour)
+        classes = lesion_classes(drawn, self.settings.tumour)
         layout, corrected = self.layouts.choose(name, slots)
         lanes, settings = lay_out(slots, layout, classes), self.settings
         return Specimen(

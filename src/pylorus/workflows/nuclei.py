@@ -11,17 +11,19 @@ from pylorus.cohort.inputs import read_inputs
 from pylorus.cohort.shards import Shard
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import write_csv
-from pylorus.core.options import Options, PathArg, SlideOptions, TableArg, refuse_unknown
+from pylorus.core.options import PathArg, SlideOptions, TableArg, refuse_unknown
 from pylorus.core.output import results_folder
 from pylorus.core.result import Result, write_excluded
 from pylorus.engine.jobs import clustered
+from pylorus.engine.store import Need, Store
+from pylorus.learn.nuclei.census import NucleusCensus
 from pylorus.learn.nuclei.model import NucleusFinder
-from pylorus.methods._nuclei_export import export_nuclei
+from pylorus.methods.nuclei.export import NucleiExport
+from pylorus.methods.nuclei.findings import census_findings
 from pylorus.report.cohort import counted_findings
-from pylorus.report.nuclei import census_findings
 from pylorus.report.page import write_report
-from pylorus.slides.embedding import PIXEL_KINDS
-from pylorus.workflows._inputs_table import write_inputs
+from pylorus.results.inputs import write_inputs
+from pylorus.slides.inputs import PIXEL_KINDS
 
 _SET_BY_THE_MODEL = ("encoder", "tile_um", "tile_px", "stain", "stain_reference")
 
@@ -56,8 +58,12 @@ def nuclei(
     cohort = part.of(read_inputs(inputs, options, PIXEL_KINDS))
     written = ["summary.csv", "excluded.csv", "inputs.csv", "report.html"]
     with results_folder(tables, written) as staging:
-        given = Options(**options)
-        table, maps, failures = export_nuclei(detector, cohort.rows, folder, given, geojson)
+        store, rows = Store(options), cohort.rows
+        export = NucleiExport(NucleusCensus(detector), folder, geojson)
+        failures = store.prepare([Need(export, rows)])
+        rows = rows[~rows["id"].isin([item.id for item in failures])]
+        counts, maps = export.results(rows, store)
+        table = rows[["id", "patient"]].reset_index(drop=True).join(counts)
         excluded = (*cohort.excluded, *failures)
         write_excluded(staging, excluded)
         write_inputs(staging, cohort.rows, options)

@@ -1,19 +1,16 @@
 """`radiomics`: a table of features, a row for each outlined lesion."""
 
-from collections.abc import Mapping
+import json
 from dataclasses import dataclass
-from functools import partial
-from math import nan
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Unpack
 
+import numpy as np
 import pandas as pd
 
-from pylorus import __version__
 from pylorus.cohort.cohort import read_cohort
 from pylorus.cohort.roles import COMPANIONS, KINDS
 from pylorus.cohort.shards import Shard
-from pylorus.core.cache import stamps
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.options import (
     ClusterOptions,
@@ -24,19 +21,18 @@ from pylorus.core.options import (
     refuse_unknown,
 )
 from pylorus.core.result import Exclusion, Result
-from pylorus.ct.itk_files import HEADERS_ONLY
 from pylorus.ct.labels import VOXEL_VALUE
-from pylorus.ct.lesion import choices, read_lesion
+from pylorus.ct.measures import LesionMeasure, OpenScan
 from pylorus.ct.plausibility import why_not_hounsfield
 from pylorus.ct.radiomics.extract import NO_3D, extract_with_ring, needs_largest_slice
 from pylorus.ct.radiomics.params import Convention, Params, parse_params, read_params
-from pylorus.engine.jobs import clustered, run_jobs
-from pylorus.engine.memo import key_of, remembered
-from pylorus.workflows._result_table import check_table_output, write_result_table
+from pylorus.engine.jobs import clustered
+from pylorus.engine.measures import Arrays
+from pylorus.engine.store import Store
+from pylorus.results.single_table import check_table_output, write_result_table
 
 FORMAT_VERSION = 1
 _MAX_RING_MM = 50
-_READING_RULE = 2  # In the cache's key. Raise it when the same files may give other voxels.
 
 
 class RadiomicsOptions(TableOptions, CtOptions, ClusterOptions, total=False):
@@ -44,7 +40,7 @@ class RadiomicsOptions(TableOptions, CtOptions, ClusterOptions, total=False):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Measured(Result):
+class RadiomicsResult(Result):
     features: pd.DataFrame
 
 
@@ -65,7 +61,7 @@ def radiomics(
     ring_mm: float = 0,
     shard: str | None = None,
     **options: Unpack[RadiomicsOptions],
-) -> Measured:
+) -> RadiomicsResult:
     """Measure each row's `ct` inside its `mask`. `params` is a PyRadiomics parameter file.
 
     `auto` measures in 3D, unless every outline is of key slices only.
@@ -90,9 +86,9 @@ def radiomics(
     if not {"ct", "mask"} <= set(read.rows):
         raise PylorusError("The table needs 'ct' and 'mask' columns: see --column ct=NAME.")
 
-    rows = {row["id"]: row for row in read.rows.to_dict("records")}
-    work = partial(_measure_once, recipe, slice, ring_mm, options)
-    measured, failed = run_jobs(work, rows, "Measuring", "lesions")
+    measure = _TableRow(recipe, slice, ring_mm)
+    taken = Store(options).get(measure, read.rows.drop(columns="mask2", errors="ignore"))
+    measured, failed = dict(taken), taken.failures
     if not measured:
         reasons = listing((f"{item.id}: {item.reason}" for item in failed), 3)
         raise PylorusError(f"No lesion could be measured. {reasons}")
@@ -115,7 +111,9 @@ def radiomics(
     table = carried.join(features, on="id", how="inner").reset_index(drop=True)
 
     excluded = (*read.excluded, *failed)
-    summary = f"Measured {features.shape[1]:,} features {extent} for {len(table):,} lesion(s)."
+    summary = (
+        f"RadiomicsResult {features.shape[1]:,} features {extent} for {len(table):,} lesion(s)."
+    )
     if gaps := int(features.isna().any(axis=1).sum()):
         summary += f" {gaps} have empty cells: the scan is too thin for LoG, or no voxels touch."
     if other_units:
@@ -129,7 +127,7 @@ def radiomics(
         reasons = pd.DataFrame([vars(item) for item in excluded], columns=["id", "reason"])
         write_result_table(file.with_name("excluded.csv"), reasons, inputs)
         summary += f"\nFeatures: {file}"
-    return Measured(summary=summary, output=file, excluded=excluded, features=table)
+    return RadiomicsResult(summary=summary, output=file, excluded=excluded, features=table)
 
 
 def _recipe(params: PathArg | dict[str, Any] | None, convention: Convention | None) -> Params:
@@ -140,27 +138,24 @@ def _recipe(params: PathArg | dict[str, Any] | None, convention: Convention | No
     return recipe.changed(convention=convention) if convention else recipe
 
 
-def _measure_once(
-    params: Params, extent: str, ring_mm: float, options: CtOptions, row: Mapping[Any, Any]
-) -> _Row:
-    """Through the cache, so that a rerun measures only what is left."""
-    measure = partial(_measure, params, extent, ring_mm, options, row)
-    paths = [Path(row[name]) for name in ("ct", "mask") if row[name]]
-    # The second file of such a pair may change unseen.
-    if any(path.suffix.lower() in HEADERS_ONLY for path in paths):
-        return measure()
-    files = [(path, stamps(path)) for path in paths]
-    key = key_of(
-        __version__, _READING_RULE, params.digest(), extent, ring_mm, choices(row, options), files
-    )
-    largest, values, units = remembered(key, measure)
-    return _Row(largest, {name: nan if v is None else v for name, v in values.items()}, units)
+@dataclass(frozen=True)
+class _TableRow(LesionMeasure[_Row]):
+    """Of the lesion as its file lies, as PyRadiomics measures it."""
 
+    params: Params
+    extent: str
+    ring_mm: float
 
-def _measure(
-    params: Params, extent: str, ring_mm: float, options: CtOptions, row: Mapping[Any, Any]
-) -> _Row:
-    lesion = read_lesion(row, options)
-    largest = extent == "largest" or (extent == "auto" and needs_largest_slice(lesion, params))
-    units = "" if params.setting.normalize else why_not_hounsfield(lesion)
-    return _Row(largest, extract_with_ring(lesion, params, largest, ring_mm), units)
+    def take(self, opened: OpenScan) -> _Row:
+        (lesion,), params = opened.lesions, self.params
+        largest = self.extent == "largest" or (
+            self.extent == "auto" and needs_largest_slice(lesion, params)
+        )
+        units = "" if params.setting.normalize else why_not_hounsfield(lesion)
+        return _Row(largest, extract_with_ring(lesion, params, largest, self.ring_mm), units)
+
+    def pack(self, value: _Row) -> Arrays:
+        return {"json": np.array(json.dumps(value, default=float).encode())}
+
+    def unpack(self, arrays: Arrays) -> _Row:
+        return _Row(*json.loads(arrays["json"].item()))

@@ -19,10 +19,9 @@ from pylorus.engine.jobs import clustered, run_jobs
 from pylorus.report.page import write_report
 from pylorus.report.stain import stain_findings
 from pylorus.report.wording import count
-from pylorus.slides.embedding import PIXEL_KINDS, pixel_inputs
-from pylorus.slides.embedding_input import Input
+from pylorus.slides.inputs import PIXEL_KINDS, pixel_inputs
 from pylorus.slides.stain import fit_stain, is_trained, stain_methods
-from pylorus.slides.stain.tiles import Drawn, draw_tiles, normalised
+from pylorus.slides.stain.tiles import StainSample, normalised, sample_tiles
 from pylorus.slides.stain.trained import write_trained
 
 _MOST_SLIDES = 64
@@ -58,8 +57,8 @@ def stain(
         raise PylorusError("StainGAN needs --tile-px 32 or more.")
     output = Path(output).expanduser()
     with results_folder(output, [*REPORT_FILES, "staingan.json", "stainnet.json"]) as folder:
-        sources, failed = _draw_set("source", source, tiling, seed, options)
-        targets, also_failed = _draw_set("target", target, tiling, seed, options)
+        sources, failed = _sample_set("source", source, tiling, seed, options)
+        targets, also_failed = _sample_set("target", target, tiling, seed, options)
         stacks = [np.stack([t for each in side for t in each.tiles]) for side in (sources, targets)]
 
         from pylorus.learn.stain import train_normalisers
@@ -87,28 +86,28 @@ def stain(
     )
 
 
-def _draw_set(
+def _sample_set(
     role: str,
     given: "TableArg | Sequence[TableArg]",
     tiling: Tiling,
     seed: int,
     options: SlideOptions,
-) -> tuple[list[Drawn], list[Exclusion]]:
+) -> tuple[list[StainSample], list[Exclusion]]:
     cohort = read_inputs(given, options, PIXEL_KINDS)
     inputs = list(pixel_inputs(cohort.rows, options).items())
     tiles = max(_SHOWN, _PIXELS_PER_SET // tiling.size_px**2)
     most = tiles if inputs[0][1].kind == "image" else min(tiles, _MOST_SLIDES)
     chosen = dict(inputs[i] for i in np.random.default_rng(seed).permutation(len(inputs))[:most])
-    work = partial(draw_tiles, tiling, ceil(tiles / len(chosen)), seed)
-    drawn, failed = run_jobs(work, chosen, f"Reading the {role}")
-    if not drawn:
+    work = partial(sample_tiles, tiling, ceil(tiles / len(chosen)), seed)
+    samples, failed = run_jobs(work, chosen, f"Reading the {role}")
+    if not samples:
         reasons = listing((item.reason for item in failed), 3)
         raise PylorusError(f"Nothing in the {role} set could be read. {reasons}")
-    return list(drawn.values()), [*cohort.excluded, *failed]
+    return list(samples.values()), [*cohort.excluded, *failed]
 
 
-def _classical(targets: list[Drawn], mpp: float | None) -> list[Stain]:
-    sources = [_source(each.item) for each in targets]
+def _classical(targets: list[StainSample], mpp: float | None) -> list[Stain]:
+    sources = [each.item for each in targets]
     stains = []
     for method in stain_methods():
         if not is_trained(method):
@@ -119,15 +118,13 @@ def _classical(targets: list[Drawn], mpp: float | None) -> list[Stain]:
     return stains
 
 
-def _source(item: Input) -> Path | tuple[Path, float | None]:
-    return (item.path, item.mpp) if item.kind == "slide" else item.path
-
-
 def _sheet(
-    sources: list[Drawn], targets: list[Drawn], stains: list[Stain]
+    sources: list[StainSample], targets: list[StainSample], stains: list[Stain]
 ) -> dict[str, list[np.ndarray]]:
-    def few(side: list[Drawn]) -> list[Drawn]:
-        return [Drawn(item, tiles[: ceil(_SHOWN / len(side))]) for item, tiles in side[:_SHOWN]]
+    def few(side: list[StainSample]) -> list[StainSample]:
+        return [
+            StainSample(item, tiles[: ceil(_SHOWN / len(side))]) for item, tiles in side[:_SHOWN]
+        ]
 
     rows = {
         "source" if stain.method == "none" else stain.method: [

@@ -20,7 +20,9 @@ from pylorus.ct.radiomics.size_matrices import dependences, runs, zones
 from pylorus.ct.radiomics.tone_difference import tone_difference
 from pylorus.ct.volume import bounding_box
 
-Measured = Iterator[tuple[str, str, Any]]  # image, feature class, values in the order of FEATURES
+FeatureValues = Iterator[
+    tuple[str, str, Any]
+]  # image, feature class, values in the order of FEATURES
 
 NO_3D = (
     "It is outlined on one slice or on key slices only, so it has no 3D shape or texture. "
@@ -95,7 +97,7 @@ def _refuse_thin(lesion: Lesion, setting: Setting) -> None:
         )
 
 
-def _shapes(whole: Lesion, kept: Lesion, setting: Setting, wanted: dict[str, Any]) -> Measured:
+def _shapes(whole: Lesion, kept: Lesion, setting: Setting, wanted: dict[str, Any]) -> FeatureValues:
     mask = (kept if setting.resegmentShape else whole).mask
     # PyRadiomics cuts the outline to the box of the voxels that resegmentation kept.
     mask = mask[kept.box if setting.convention == "pyradiomics" else bounding_box(mask)]
@@ -107,7 +109,7 @@ def _shapes(whole: Lesion, kept: Lesion, setting: Setting, wanted: dict[str, Any
         yield "original", "shape2D", shape_2d(mask.squeeze(axis), np.delete(spacing, axis), sample)
 
 
-def _textures(lesion: Lesion, params: Params) -> Measured:
+def _textures(lesion: Lesion, params: Params) -> FeatureValues:
     kinds = [kind for kind in params.featureClass if kind not in SHAPES]
     filters, voxel_mm3 = Filters(lesion), float(lesion.ct.spacing.prod())
     lattice_for = cache(partial(Lattice, filters.inside))
@@ -126,16 +128,14 @@ def _measure(
     lattice: Lattice,
     setting: Setting,
     voxel_mm3: float,
-) -> Measured:
+) -> FeatureValues:
     ordered = np.sort(values).astype(float)
     levels = grey_levels(values, ordered[0], ordered[-1], setting, image == "original")
     histogram = np.bincount(levels).astype(float)
     grid, places, steps = lattice.filled(levels), lattice.places, lattice.steps
-    top, ibsi, shift = (
-        len(histogram) - 1,
-        setting.convention == "ibsi",
-        float(setting.voxelArrayShift),
-    )
+    top = len(histogram) - 1
+    ibsi = setting.convention == "ibsi"
+    shift = float(setting.voxelArrayShift)
     lines = lattice.touching if ibsi else lattice.lined_up
     measures = {
         "firstorder": lambda: first_order(ordered, histogram, shift, voxel_mm3, ibsi),

@@ -16,13 +16,13 @@ from pylorus.engine.jobs.parcel import WORKER_MEMORY, Failure, Parcel, outcome_o
 from pylorus.engine.jobs.placement import placement
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 _PATIENCE_S = 600
 
 
 def run_jobs(
-    work: Callable[[Item], Outcome],
+    work: Callable[[Item], Returned],
     items: Mapping[str, Item],
     label: str,
     unit: str = "inputs",
@@ -30,7 +30,7 @@ def run_jobs(
     network: bool = False,
     memory: int = 0,
     here: bool = False,
-) -> tuple[dict[str, Outcome], list[Exclusion]]:
+) -> tuple[dict[str, Returned], list[Exclusion]]:
     """Apply `work` to each item, by id. Gives the results, in order, and the failures.
 
     `work` runs in other processes, on copies: it may write files, but changes to objects are lost
@@ -58,8 +58,8 @@ def run_jobs(
 
 
 def run_folds(
-    work: Callable[[Item], Outcome], items: Mapping[str, Item], advance: Callable[[float], None]
-) -> list[Outcome]:
+    work: Callable[[Item], Returned], items: Mapping[str, Item], advance: Callable[[float], None]
+) -> list[Returned]:
     """Jobs of which none may fail, and which leave this process only for a cluster."""
     if not placement().cluster:
         results = []

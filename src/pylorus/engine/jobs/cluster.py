@@ -20,7 +20,7 @@ from pylorus.core.cache import cache_folder
 from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.scratch import scratch_folder
 from pylorus.engine.cores import allotted_cores
-from pylorus.engine.jobs.local import Outcomes, Tasks, count_workers, workers_that_fit
+from pylorus.engine.jobs.local import Outcomes, PackedItems, count_workers, workers_that_fit
 from pylorus.engine.jobs.parcel import Failure, Parcel
 from pylorus.engine.jobs.slurm import NO_DASHBOARD, SlurmSettings, start_slurm
 from pylorus.engine.jobs.workers import run_isolated
@@ -38,7 +38,7 @@ class Cluster:
         self._where, self._device, self._stack = where, device, stack
         self._slurm = SlurmSettings.given(slurm)
 
-    def run(self, parcel: Parcel, tasks: Tasks) -> Outcomes:
+    def run(self, parcel: Parcel, tasks: PackedItems) -> Outcomes:
         client = self._client
         with _shared(parcel) as reference:
             names = {

@@ -11,7 +11,7 @@ from pylorus.engine.devices import gpu_count, gpu_memory
 from pylorus.engine.jobs.parcel import WORKER_MEMORY, Parcel, attempt
 from pylorus.engine.jobs.workers import run_isolated
 
-Tasks = Iterable[tuple[str, bytes]]
+PackedItems = Iterable[tuple[str, bytes]]
 Outcomes = Generator[tuple[str, bytes], None, None]
 
 _WORKERS_PER_GPU = 2  # One finds tissue while the other keeps the GPU busy.
@@ -34,7 +34,7 @@ def workers_that_fit(device: str, memory: int, share: float = 1) -> int:
     return int(fitting * share)
 
 
-def run_in_workers(parcel: Parcel, tasks: Tasks, places: int) -> Outcomes:
+def run_in_workers(parcel: Parcel, tasks: PackedItems, places: int) -> Outcomes:
     waiting = iter(tasks)
     running: dict[Future[bytes], str] = {}
     pool = ThreadPoolExecutor(places, "jobs")
@@ -51,7 +51,7 @@ def run_in_workers(parcel: Parcel, tasks: Tasks, places: int) -> Outcomes:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def run_here(parcel: Parcel, tasks: Tasks) -> Outcomes:
+def run_here(parcel: Parcel, tasks: PackedItems) -> Outcomes:
     """On copies, as in a worker, so that where a job runs cannot change what it does."""
     work = pickle.loads(parcel.work)
     return ((name, attempt(work, item)) for name, item in tasks)

@@ -26,16 +26,16 @@ class OpenVinoBackend:
         native = "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         half = convolutions(self.graph) / 2
         self.reduced = [name for name, exact in _EXACT_LAYERS.items() if native and exact <= half]
-        self._compiled: tuple[str, Any] | None = None
+        self._compiled: tuple[str, Any, list[Any]] | None = None
 
     def run(self, tiles: Iterable[np.ndarray], precision: str) -> Iterator[Outputs]:
-        model = self._compile(precision)
+        model, idle = self._compile(precision)
         most = _REQUESTS_PER_STREAM * model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         running: deque[Any] = deque()
         try:
             for tile in tiles:
                 if len(running) < most:
-                    request = model.create_infer_request()
+                    request = idle.pop() if idle else model.create_infer_request()
                 else:
                     request = running.popleft()
                     yield _results(request)
@@ -43,12 +43,15 @@ class OpenVinoBackend:
                 request.start_async()
                 running.append(request)
             while running:
-                yield _results(running.popleft())
+                outputs = _results(request := running.popleft())
+                idle.append(request)
+                yield outputs
         finally:
             for request in running:
                 request.wait()
 
-    def _compile(self, precision: str) -> Any:
+    def _compile(self, precision: str) -> tuple[Any, list[Any]]:
+        """With its idle requests, which are kept since an input may be a single tile."""
         compiled = self._compiled
         if compiled is None or compiled[0] != precision:
             compiled = self._compiled = None  # There may be no room for both.
@@ -61,9 +64,9 @@ class OpenVinoBackend:
                 "INFERENCE_NUM_THREADS": allotted_cores(),
                 "ENABLE_CPU_PINNING": False,  # the cores are shared with the slide reader
             }
-            compiled = precision, self.core.compile_model(graph, "CPU", settings)
+            compiled = precision, self.core.compile_model(graph, "CPU", settings), []
             self._compiled = compiled
-        return compiled[1]
+        return compiled[1:]
 
 
 def _results(request: Any) -> Outputs:

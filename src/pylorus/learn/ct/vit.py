@@ -1,7 +1,7 @@
 """A 3D vision transformer on the cube around a lesion."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,16 +9,15 @@ from monai.networks.nets import ViT
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pylorus.core.options import Options
-from pylorus.learn.ct.vit_settings import Transformer
-from pylorus.learn.loop import fit_network, seeded
-from pylorus.learn.loop_batches import balanced_rows, in_batches
+from pylorus.learn.ct.transformers import TransformerSettings
+from pylorus.learn.loop.batches import balanced_rows, in_batches
+from pylorus.learn.loop.training import fit_network, seeded
 
 _SHIFT = 0.1  # of half the cube's side
 
 
 class CubeNetwork(nn.Module):
-    def __init__(self, settings: Transformer, classes: int) -> None:
+    def __init__(self, settings: TransformerSettings, classes: int) -> None:
         super().__init__()
         self.windows = settings.windows
         self.body = ViT(
@@ -52,7 +51,7 @@ class CubeNetwork(nn.Module):
 
 
 def restore_network(
-    settings: Transformer, classes: int, arrays: Mapping[str, np.ndarray]
+    settings: TransformerSettings, classes: int, arrays: Mapping[str, np.ndarray]
 ) -> CubeNetwork:
     with seeded(0):
         network = CubeNetwork(settings, classes)
@@ -62,19 +61,14 @@ def restore_network(
     return network.eval()
 
 
-def data_key(cubes: np.ndarray, labels: np.ndarray) -> str:
-    digest = hashlib.sha256(cubes.data)
-    digest.update(labels.tobytes())
-    return digest.hexdigest()
-
-
 def train_network(
-    settings: Transformer,
+    settings: TransformerSettings,
     cubes: np.ndarray,
     labels: np.ndarray,
     classes: int,
     seed: int,
-    options: Options,
+    options: Mapping[str, Any],
+    data_key: str,
 ) -> CubeNetwork:
     def batches(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
         for rows in in_batches(balanced_rows(labels, len(labels), rng), settings.batch):
@@ -91,7 +85,7 @@ def train_network(
         seed=seed,
         device=options.get("device", "auto"),
         precision=options.get("precision", "auto"),
-        data_key=data_key(cubes, labels),
+        data_key=data_key,
         label="Training a transformer",
     )
     return network

@@ -7,7 +7,7 @@ import numpy as np
 
 from pylorus.core.units import Mpp
 from pylorus.learn.nuclei.fields import UNCLASSIFIED, Field, pixels_at
-from pylorus.slides.nuclei.maps import OFFSET_UNIT_PX
+from pylorus.learn.nuclei.maps import OFFSET_UNIT_PX
 
 _OUTLINED_SHARE = 0.7  # of crops, where there are both outlines and points
 _NEAR_A_NUCLEUS = 0.6  # the other crops fall anywhere, so that empty tissue is seen too

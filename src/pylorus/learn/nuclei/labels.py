@@ -13,10 +13,12 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from pylorus.cohort.cells import is_table
-from pylorus.cohort.columns import find_column, tidy, try_numbers, value_key
+from pylorus.cohort.columns import find_column, try_numbers
 from pylorus.cohort.roles import header_key
+from pylorus.cohort.spelling import tidy, value_key
 from pylorus.cohort.table import mark_missing, read_table
 from pylorus.core.errors import InputError, PylorusError, listing
+from pylorus.learn.nuclei.detector import require_resolution
 from pylorus.learn.nuclei.fields import (
     UNCLASSIFIED,
     Field,
@@ -26,6 +28,7 @@ from pylorus.learn.nuclei.fields import (
 )
 from pylorus.slides.annotations import read_nuclei, regions
 from pylorus.slides.images import load_image
+from pylorus.slides.opened import OpenInput, PixelMeasure
 from pylorus.slides.reader import Slide
 
 MAX_SIDE = 4096
@@ -36,7 +39,7 @@ _CLASS_NAME = re.compile(r"\w[\w +()/.-]{0,60}")  # nothing that a spreadsheet w
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledField:
     """A field whose classes are positions in its own `names`."""
 
     field: Field
@@ -50,6 +53,19 @@ class Labelled:
         return replace(self.field, classes=np.array([*positions, UNCLASSIFIED])[self.field.classes])
 
 
+@dataclass(frozen=True)
+class NucleusLabels(PixelMeasure[LabelledField]):
+    renames: Mapping[str, str]
+    model_mpp: float
+    activity = "Reading labels"
+
+    def take(self, opened: OpenInput) -> LabelledField:
+        labels = opened.item.mask or opened.item.annotation
+        assert labels is not None
+        require_resolution(opened.slide, self.model_mpp)
+        return read_labelled(opened.slide, labels, self.renames, opened.item.typemap)
+
+
 def class_names(names: Iterable[str]) -> tuple[str, ...]:
     """The classes in order. Of spellings that differ only in case or a full stop, the plainest."""
     spellings = sorted({tidy(name) for name in names} - {""}, key=lambda n: (-len(n), n))
@@ -58,7 +74,7 @@ def class_names(names: Iterable[str]) -> tuple[str, ...]:
 
 def read_labelled(
     image: Slide, path: Path, renames: Mapping[str, str], typemap: Path | None = None
-) -> Labelled:
+) -> LabelledField:
     if max(image.size) > MAX_SIDE:
         raise InputError(
             f"{image.path.name} is over {MAX_SIDE:,} pixels across. Every nucleus in a training "
@@ -82,7 +98,7 @@ def read_labelled(
         raise InputError(
             f"{path.name} cannot be read as nuclei ({error}): export it again."
         ) from None
-    return Labelled(field, [_class_name(path, label.strip(), renames) for label in labels])
+    return LabelledField(field, [_class_name(path, label.strip(), renames) for label in labels])
 
 
 def _maps(path: Path, typemap: Path | None, shape: tuple[int, ...]) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional
 
 from pylorus.learn.nuclei.fields import UNCLASSIFIED
-from pylorus.slides.nuclei.maps import CENTRE, CLASSES, FOREGROUND, OFFSETS
+from pylorus.learn.nuclei.maps import CENTRE, CLASS_MAPS, FOREGROUND, OFFSETS
 
 _CENTRE_WEIGHT, _FOREGROUND_WEIGHT, _OFFSET_WEIGHT, _CLASS_WEIGHT = 12, 2, 1.5, 0.5
 _POINT_TRUST = 0.5  # a clicked point is less exact than an outline's centroid
@@ -30,7 +30,7 @@ def nucleus_loss(
     shaped = outlined.expand_as(inside)[inside]
     misses = (nuclear[:, OFFSETS] - offsets.movedim(1, -1)[inside]).abs().sum(1)
     mistakes = functional.cross_entropy(
-        nuclear[:, CLASSES],
+        nuclear[:, CLASS_MAPS],
         classes[inside],
         ignore_index=UNCLASSIFIED,
         reduction="none",

@@ -13,13 +13,12 @@ from pylorus.core.options import PathArg
 from pylorus.engine.memo import key_of
 from pylorus.engine.runtime import Network, Runner
 from pylorus.learn.model_folder import (
-    ModelCard,
-    find_models,
     read_arrays,
     reading_model,
+    stored_models,
     write_arrays,
 )
-from pylorus.slides.nuclei.detector import Detector, NucleusRules
+from pylorus.learn.nuclei.detector import Detector, NucleusRules
 
 if TYPE_CHECKING:
     from pylorus.learn.nuclei.network import NucleusNetwork
@@ -50,11 +49,11 @@ class NucleusFinder:
     @classmethod
     def find(cls, path: PathArg | None = None) -> Self:
         """The model of a run, or of a model folder; by default, the shipped one."""
-        cards = {folder: ModelCard.read(folder) for folder in find_models(Path(path or SHIPPED))}
-        for folder, card in cards.items():
+        found = stored_models(Path(path or SHIPPED))
+        for folder, card, _ in found:
             if card.method == "nuclei":
                 return cls.load(folder, card.state)
-        methods = listing(card.method for card in cards.values())
+        methods = listing(each.card.method for each in found)
         raise PylorusError(
             f"{path} holds no nucleus model, only {methods}: train one with --method nuclei."
         )

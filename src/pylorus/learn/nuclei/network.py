@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from pylorus.slides.nuclei.maps import CLASSES
+from pylorus.learn.nuclei.maps import CLASS_MAPS
 
 ENCODER = "resnet18.a1_in1k"
 _PIXELS = 4  # predicted together, as neighbouring channels
@@ -50,7 +50,7 @@ class NucleusNetwork(nn.Module):
         self.decoder = nn.ModuleList(
             [_Rise(256, 128, 128, 1), _Rise(128, 64, 64, 2), _Rise(64, 64, 32, 2)]
         )
-        self.head = nn.Conv2d(32, _PIXELS * (CLASSES.start + classes), 3, padding=1)
+        self.head = nn.Conv2d(32, _PIXELS * (CLASS_MAPS.start + classes), 3, padding=1)
         # Centres are rare; starting there spares the first steps a large, useless gradient.
         self.head.get_parameter("bias").data[:_PIXELS] = -4
 
@@ -65,8 +65,8 @@ class NucleusNetwork(nn.Module):
         """Take its weights. `classes` names its counterpart, if any, for each of ours."""
         self.encoder.load_state_dict(other.encoder.state_dict())
         self.decoder.load_state_dict(other.decoder.state_dict())
-        sources = [None if at is None else CLASSES.start + at for at in classes]
+        sources = [None if at is None else CLASS_MAPS.start + at for at in classes]
         for ours, theirs in zip(self.head.parameters(), other.head.parameters(), strict=True):
-            for channel, source in enumerate([*range(CLASSES.start), *sources]):
+            for channel, source in enumerate([*range(CLASS_MAPS.start), *sources]):
                 if source is not None:
                     ours.split(_PIXELS)[channel].copy_(theirs.split(_PIXELS)[source])

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 import shapely
 
+from pylorus.learn.nuclei.detector import Detector
 from pylorus.learn.nuclei.fields import UNCLASSIFIED, Field
 from pylorus.learn.nuclei.labels import rasterise
+from pylorus.learn.nuclei.maps import Nuclei
 from pylorus.learn.nuclei.model import NucleusFinder
-from pylorus.slides.nuclei.detector import Detector
-from pylorus.slides.nuclei.maps import Nuclei
-from pylorus.slides.reader import open_slide
-from pylorus.stats.nuclei import PAIRING_UM, detection_f1, pairing_counts, panoptic_quality
+from pylorus.learn.nuclei.pairing import PAIRING_UM, detection_f1, pairing_counts, panoptic_quality
+from pylorus.slides.inputs import Input
+from pylorus.slides.opened import OpenInput
 
 _THRESHOLDS = [percent / 100 for percent in range(10, 61, 2)]
 
 
 def find_all(detector: Detector, field: Field) -> Nuclei:
-    with open_slide(field.path, field.mpp) as image:
-        cores = detector.detect(image, np.ones((1, 1), bool))
+    with OpenInput(Input(field.path.stem, "image", field.path, field.mpp)) as opened:
+        cores = detector.detect(opened, np.ones((1, 1), bool))
         return Nuclei.joined([core.nuclei for core in cores])
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from pylorus.core.settings import Frozen
-from pylorus.learn.loop_schedule import Schedule
+from pylorus.learn.loop.schedule import Schedule
 
 # The numbers in three public datasets' label files, grouped as their papers group them.
 SCHEMES = {

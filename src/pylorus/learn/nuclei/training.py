@@ -9,14 +9,14 @@ import torch
 
 from pylorus.core.units import Mpp
 from pylorus.engine.runtime import IMAGENET_MEAN, IMAGENET_STD
-from pylorus.learn.loop import fit_network, seeded
+from pylorus.learn.loop.training import fit_network, seeded
 from pylorus.learn.nuclei.crops import Crops
+from pylorus.learn.nuclei.detector import NucleusRules
 from pylorus.learn.nuclei.fields import Field
 from pylorus.learn.nuclei.loss import nucleus_loss
 from pylorus.learn.nuclei.model import NucleusFinder
 from pylorus.learn.nuclei.network import NucleusNetwork
 from pylorus.learn.nuclei.settings import NucleiSettings
-from pylorus.slides.nuclei.detector import NucleusRules
 
 _USUAL_THRESHOLD = 0.35  # until one is chosen on held-out fields
 

@@ -1,9 +1,8 @@
 """Which of an input's tiles to learn from, and what each one shows."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -11,18 +10,12 @@ import shapely
 from pylorus.core.errors import InputError
 from pylorus.learn.tiles.settings import TileSettings
 from pylorus.slides.annotations import Region, class_shares, read_annotations
-from pylorus.slides.annotations.regions import IGNORE
-from pylorus.slides.embedding_input import OpenInput
+from pylorus.slides.annotations.regions import IGNORE, AnnotationRules
+from pylorus.slides.opened import OpenInput
 from pylorus.slides.tiling import TileGrid
 
-Row = Mapping[str, Any]
-Chosen = tuple[np.ndarray, np.ndarray]  # rising positions in the grid, and their classes
-
-
-def cell(row: Row, column: str) -> Any:
-    """None where the column or the value is missing."""
-    value = row.get(column)
-    return None if value != value else value
+#: Rising positions in the grid, and columns that say what those tiles show.
+Chosen = tuple[np.ndarray, dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +25,7 @@ class AnyTiles:
     most: int
     seed: int = 0
 
-    def __call__(self, row: Row, opened: OpenInput, grid: TileGrid) -> Chosen:
+    def __call__(self, opened: OpenInput, grid: TileGrid) -> Chosen:
         return _sampled(np.full(len(grid), "", object), self.most, self.seed)
 
 
@@ -43,22 +36,25 @@ class AnnotatedTiles:
     settings: TileSettings
     seed: int = 0
 
-    def regions(self, row: Row, opened: OpenInput) -> list[Region]:
-        assert opened.slide
-        rules = self.settings.annotations
-        return read_annotations(row["annotation"], opened.slide, rules, cell(row, "region"))
+    def regions(self, opened: OpenInput) -> list[Region]:
+        path = opened.item.annotation
+        assert path is not None
+        return read_annotations(path, opened.slide, self.rules(path, opened), opened.item.region)
 
-    def __call__(self, row: Row, opened: OpenInput, grid: TileGrid) -> Chosen:
-        settings, regions = self.settings, self.regions(row, opened)
+    def rules(self, path: Path, opened: OpenInput) -> AnnotationRules:
+        return self.settings.annotations
+
+    def __call__(self, opened: OpenInput, grid: TileGrid) -> Chosen:
+        settings, regions = self.settings, self.regions(opened)
         names = sorted({IGNORE, *(region.label for region in regions)})
         shares = class_shares(regions, names, grid.coords, grid.span)
         top = np.array(names, object)[shares.argmax(1)]
         truth = top.copy()
         truth[(shares.max(1) < settings.min_share) | (top == IGNORE)] = None
         if not truth.astype(bool).any():
-            raise InputError(_why_none(row, opened, regions, grid))
+            raise InputError(_why_none(opened, regions, grid))
         # On a microarray, what lies outside this patient's regions is another patient's.
-        if settings.unannotated and not cell(row, "region"):
+        if settings.unannotated and not opened.item.region:
             truth[shares.sum(1) == 0] = settings.unannotated
         return _sampled(truth, settings.tiles_per_class, self.seed)
 
@@ -68,10 +64,10 @@ def _sampled(truth: np.ndarray, most: int, seed: int) -> Chosen:
     names = sorted(set(truth) - {None})
     each = [rng.permutation(np.flatnonzero(truth == name))[:most] for name in names]
     kept = np.sort(np.concatenate(each))
-    return kept, truth[kept]
+    return kept, {"truth": truth[kept]}
 
 
-def _why_none(row: Row, opened: OpenInput, regions: list[Region], grid: TileGrid) -> str:
+def _why_none(opened: OpenInput, regions: list[Region], grid: TileGrid) -> str:
     reach = shapely.total_bounds([region.shape for region in regions])[2:]
     shrunk = (opened.size / np.maximum(reach, 1)).min()
     remedy = "If its regions are smaller than a tile, lower --tile-um or the setting min_share."
@@ -80,4 +76,5 @@ def _why_none(row: Row, opened: OpenInput, regions: list[Region], grid: TileGrid
             " They all lie in the slide's top left corner: if they were drawn on a reduced image, "
             f"set annotations.scale (perhaps to {2 ** math.floor(math.log2(shrunk))})."
         )
-    return f"{row['annotation'].name} covers none of the {len(grid):,} tiles of tissue. {remedy}"
+    name = Path(opened.item.annotation or "").name
+    return f"{name} covers none of the {len(grid):,} tiles of tissue. {remedy}"

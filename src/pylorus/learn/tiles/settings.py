@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from pylorus.learn.loop_schedule import Schedule
+from pylorus.learn.loop.schedule import Schedule
 from pylorus.slides.annotations import AnnotationRules
 
 

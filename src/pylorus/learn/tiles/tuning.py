@@ -5,23 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from pylorus.core.recipe import Stain
 from pylorus.engine.cores import allotted_cores
-from pylorus.engine.memo import key_of
 from pylorus.engine.runtime import Network
 from pylorus.engine.runtime.graph import PixelGraph
-from pylorus.learn.loop import Batch, fit_network
-from pylorus.learn.loop_batches import balanced_rows, in_batches, prefetched
-from pylorus.learn.ridge import Linear
+from pylorus.engine.store import Store
+from pylorus.learn.linear import Linear
+from pylorus.learn.loop.batches import balanced_rows, in_batches, prefetched
+from pylorus.learn.loop.training import Batch, fit_network
 from pylorus.learn.tiles.augment import Augmenter
 from pylorus.learn.tiles.backbone import Backbone
 from pylorus.learn.tiles.modules import freeze_before_last_block
+from pylorus.learn.tiles.sample import TilePixels, TileSet
 from pylorus.learn.tiles.settings import TileSettings
-from pylorus.learn.tiles.source import TileSource
 
 # Batches are read this many bytes at a time, so that a slide is opened once for many tiles.
 _READ_BYTES = 1 << 28
@@ -30,13 +29,14 @@ _MOST_HELD_OUT = 4000
 
 def fine_tune(
     backbone: Backbone,
-    source: TileSource,
-    tiles: pd.DataFrame,
+    tiles: TileSet,
     labels: np.ndarray,
     held: np.ndarray,
     stain: Stain,
     settings: TileSettings,
     seed: int,
+    key: str,
+    store: Store,
 ) -> tuple[Backbone, Linear]:
     """Train on class-balanced draws of the tiles, stopping early on the `held` ones."""
     encoder, size = backbone.encoder, backbone.tile_px
@@ -49,6 +49,8 @@ def fine_tune(
         head.weight.zero_()
         head.bias.zero_()
     network = PixelGraph(Network(lambda: nn.Sequential(module, head), encoder.mean, encoder.std))
+
+    source = TilePixels(tiles, stain, store)
 
     def batches(rows: np.ndarray, augment: Augmenter | None) -> Iterator[Batch]:
         groups = in_batches(np.arange(len(rows)), settings.batch)
@@ -64,25 +66,22 @@ def fine_tune(
                 pixels[position] = augment(tile, first + position) if augment else tile
 
             with ThreadPoolExecutor(allotted_cores()) as pool:
-                list(
-                    pool.map(place, source.pixels(tiles.iloc[rows[first:after]], stain, keep=True))
-                )
+                list(pool.map(place, source.read(rows[first:after])))
             return [(pixels[at[0] - first : at[-1] + 1 - first], labels[rows[at]]) for at in part]
 
         for ready in prefetched(map(read, range(0, len(groups), step))):
             yield from ready
 
-    def drawn(among: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    def sampled(among: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
         return np.flatnonzero(among)[balanced_rows(labels[among], min(most, among.sum()), rng)]
 
     def epoch(rng: np.random.Generator) -> Iterator[Batch]:
         augment = Augmenter(settings.stain_jitter, settings.shift_px, int(rng.integers(2**62)))
-        return batches(drawn(~held, settings.tiles_per_epoch, rng), augment)
+        return batches(sampled(~held, settings.tiles_per_epoch, rng), augment)
 
     def held_out() -> Iterator[Batch]:
-        return batches(drawn(held, _MOST_HELD_OUT, np.random.default_rng(seed)), None)
+        return batches(sampled(held, _MOST_HELD_OUT, np.random.default_rng(seed)), None)
 
-    places = tiles["input"].map(source.key).tolist(), tiles["tile"].tolist()
     fit_network(
         network,
         epoch,
@@ -93,7 +92,7 @@ def fine_tune(
         seed=seed,
         device=backbone.options.get("device", "auto"),
         precision=backbone.options.get("precision", "auto"),
-        data_key=key_of(places, labels.tolist(), held.tobytes(), stain.digest()),
+        data_key=key,
         label="Fine-tuning",
     )
     weights, offsets = (part.detach().double().numpy() for part in (head.weight, head.bias))

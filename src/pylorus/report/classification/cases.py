@@ -18,7 +18,7 @@ from pylorus.stats.strata import Strata, combined
 
 
 @dataclass(frozen=True)
-class Cases:
+class ScoredCases:
     """A row per case and repeat. Cases, patients and classes are numbered alike for all models."""
 
     name: str
@@ -36,12 +36,12 @@ class Cases:
     instability: float | None = None  # None: one fixed model scored every case
     rival: bool = False  # a raw score, which makes no calls of its own
 
-    def where(self, rows: np.ndarray) -> "Cases":
+    def where(self, rows: np.ndarray) -> "ScoredCases":
         arrays = ("case", "patient", "repeat", "fold", "truth", "scores", "predicted", "ruled_out")
         chosen = {name: getattr(self, name)[rows] for name in (*arrays, "row")}
         return replace(self, strata=self.strata.where(rows), **chosen)
 
-    def within(self, group: np.ndarray) -> "Cases":
+    def within(self, group: np.ndarray) -> "ScoredCases":
         """Comparing only patients who also share a `group`."""
         stratum = combined(self.strata.stratum, group)
         return replace(self, strata=replace(self.strata, stratum=stratum, unit=self.patient))
@@ -108,13 +108,13 @@ class Cases:
         )
 
 
-def read_models(predictions: pd.DataFrame, classes: Sequence[str], seed: int) -> list[Cases]:
+def read_models(predictions: pd.DataFrame, classes: Sequence[str], seed: int) -> list[ScoredCases]:
     """The models in the table's order, then any rival scores."""
     patient, patients = pd.factorize(predictions["patient"])
     names = pd.Index([str(name) for name in classes])
     truth = names.get_indexer(predictions["truth"].astype(str))
     given = predictions.reindex(columns=["repeat", "fold", "cohort", "ruled_out"])
-    everything = Cases(
+    everything = ScoredCases(
         "",
         Bootstrap(len(patients), seed),
         pd.factorize(predictions["id"])[0],
@@ -140,7 +140,7 @@ def read_models(predictions: pd.DataFrame, classes: Sequence[str], seed: int) ->
     return [*models, *rivals]
 
 
-def shared_cases(first: Cases, second: Cases) -> tuple[Cases, Cases]:
+def shared_cases(first: ScoredCases, second: ScoredCases) -> tuple[ScoredCases, ScoredCases]:
     """Both on the rows that both have, in one order."""
     keys = [one.case * (1 << 20) + one.repeat for one in (first, second)]
     if np.array_equal(*keys):
@@ -150,8 +150,8 @@ def shared_cases(first: Cases, second: Cases) -> tuple[Cases, Cases]:
 
 
 def _rivals(
-    predictions: pd.DataFrame, everything: Cases, rows: dict[str, np.ndarray]
-) -> Iterator[Cases]:
+    predictions: pd.DataFrame, everything: ScoredCases, rows: dict[str, np.ndarray]
+) -> Iterator[ScoredCases]:
     """A score that several models carry unchanged is listed once."""
     for column in predictions.columns[predictions.columns.str.startswith("score_")]:
         score = predictions[column].to_numpy(float, na_value=np.nan)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pylorus.report.classification.cases import Cases, shared_cases
+from pylorus.report.classification.cases import ScoredCases, shared_cases
 from pylorus.report.models import pairs_to_compare
 from pylorus.report.sites import SIGNIFICANT
 from pylorus.stats.auc import average_precision, mean_auc
@@ -24,7 +24,9 @@ _MOST_GROUPS = 60
 FEW_PATIENTS = 10
 
 
-def measure(cases: Cases, classes: Sequence[str], prevalence: float | None, point: str) -> Numbers:
+def measure(
+    cases: ScoredCases, classes: Sequence[str], prevalence: float | None, point: str
+) -> Numbers:
     found, resamples = cases.estimate(cases.auc), cases.resamples
     numbers: Numbers = {
         **_counts(cases, classes),
@@ -62,7 +64,7 @@ def measure(cases: Cases, classes: Sequence[str], prevalence: float | None, poin
     return numbers
 
 
-def compare(models: Sequence[Cases]) -> list[Numbers]:
+def compare(models: Sequence[ScoredCases]) -> list[Numbers]:
     """Paired tests, each on the cases that both sides have."""
     rows: list[Numbers] = []
     for left, right in pairs_to_compare(len(models)):
@@ -87,7 +89,11 @@ def compare(models: Sequence[Cases]) -> list[Numbers]:
 
 
 def by_group(
-    models: Sequence[Cases], classes: Sequence[str], of_row: np.ndarray, names: pd.Index, seed: int
+    models: Sequence[ScoredCases],
+    classes: Sequence[str],
+    of_row: np.ndarray,
+    names: pd.Index,
+    seed: int,
 ) -> Numbers:
     """The first model in each site or scanner; every model's AUC within them."""
     first = models[0]
@@ -116,7 +122,7 @@ def by_group(
     }
 
 
-def _counts(cases: Cases, classes: Sequence[str]) -> Numbers:
+def _counts(cases: ScoredCases, classes: Sequence[str]) -> Numbers:
     return {
         "cases": cases.size,
         "patients": cases.patients,
@@ -125,7 +131,7 @@ def _counts(cases: Cases, classes: Sequence[str]) -> Numbers:
     }
 
 
-def _agreement(cases: Cases, classes: Sequence[str], confusion: Confusion) -> Numbers:
+def _agreement(cases: ScoredCases, classes: Sequence[str], confusion: Confusion) -> Numbers:
     aucs = cases.class_aucs * 2 if cases.classes == 2 else cases.class_aucs
     weighted_auc, inflation = mean_auc(aucs, cases.class_sizes), cases.resamples.inflation
     return {

@@ -6,7 +6,7 @@ from math import isnan
 import numpy as np
 
 from pylorus.report.classification import answer, figures, tables
-from pylorus.report.classification.cases import Cases
+from pylorus.report.classification.cases import ScoredCases
 from pylorus.report.classification.figures import Curve
 from pylorus.report.classification.study import Study
 from pylorus.report.page import Block, Plot, Section, Text
@@ -142,7 +142,7 @@ def _curves(study: Study) -> list[Curve]:
     ]
 
 
-def _by_class(study: Study, model: Cases) -> list[Curve]:
+def _by_class(study: Study, model: ScoredCases) -> list[Curve]:
     return [
         _curve(k, name, auc.value, model, k)
         for k, (name, auc) in enumerate(zip(study.classes, model.class_aucs, strict=True))
@@ -150,7 +150,7 @@ def _by_class(study: Study, model: Cases) -> list[Curve]:
     ]
 
 
-def _curve(index: int, name: str, auc: float, model: Cases, label: int) -> Curve:
+def _curve(index: int, name: str, auc: float, model: ScoredCases, label: int) -> Curve:
     positive, score = model.truth == label, model.scores[:, label]
     restated = score
     if model.instability is not None and model.has_probabilities:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pylorus.report.classification.cases import Cases
+from pylorus.report.classification.cases import ScoredCases
 from pylorus.report.classification.measures import Numbers
 from pylorus.report.models import Design
 from pylorus.report.wording import count
@@ -18,13 +18,13 @@ class Study:
     classes: Sequence[str]
     design: Design
     heading: str
-    models: Sequence[Cases]
+    models: Sequence[ScoredCases]
     numbers: Numbers
     prevalence: float | None
     case_noun: str
 
     @property
-    def first(self) -> Cases:
+    def first(self) -> ScoredCases:
         return self.models[0]
 
     @property

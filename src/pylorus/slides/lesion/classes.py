@@ -38,7 +38,7 @@ class Classes:
         )
 
 
-def sort_classes(found: Iterable[str], tumour: Sequence[str] = ()) -> Classes:
+def lesion_classes(found: Iterable[str], tumour: Sequence[str] = ()) -> Classes:
     """Tumour is what `tumour` names, else what is usually called so, else the only class drawn."""
     spellings: dict[str, str] = {}
     for name in found:

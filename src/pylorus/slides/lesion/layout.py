@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from pylorus.cohort.columns import find_column, tidy
+from pylorus.cohort.columns import find_column
+from pylorus.cohort.spelling import tidy
 from pylorus.cohort.table import read_text
 from pylorus.core.errors import InputError, PylorusError, listing
 from pylorus.core.files import write_csv

@@ -29,7 +29,9 @@ _TISSUE = Mark.TISSUE, Mark.FOLD, Mark.BLUR
 
 
 @dataclass(frozen=True)
-class SlideFiles:
+class SectionFiles:
+    """It is no `Input`, since a section can be mapped from predictions whose slide is gone."""
+
     id: str
     slide: Path | None
     annotation: Path | None = None
@@ -57,7 +59,7 @@ class Line:
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    files: SlideFiles
+    files: SectionFiles
     mpp: float
     found: Strips
     labels: np.ndarray  # for each cell: an index into `classes`, UNMARKED or UNASSESSED
@@ -74,7 +76,7 @@ class Section:
         return np.array([*wanted, False, False])[self.labels]
 
 
-def read_section(rules: AnnotationRules, files: SlideFiles) -> Section:
+def read_section(rules: AnnotationRules, files: SectionFiles) -> Section:
     if files.tiles and not (files.slide and files.slide.exists()):
         section = _from_tiles_alone(files, files.tiles)
     else:
@@ -85,7 +87,7 @@ def read_section(rules: AnnotationRules, files: SlideFiles) -> Section:
     return section
 
 
-def _from_slide(files: SlideFiles, slide: Slide, rules: AnnotationRules) -> Section:
+def _from_slide(files: SectionFiles, slide: Slide, rules: AnnotationRules) -> Section:
     try:
         regions = read_annotations(files.annotation, slide, rules) if files.annotation else []
     except NoAnnotations:
@@ -123,12 +125,12 @@ def _coarse_tissue(slide: Slide) -> Tissue:
     """Outlines need neither the fine thumbnail that tiles do, nor a search for blur or folds."""
     mpp = Mpp(max(_OUTLINE_MPP, slide.mpp))
     thumbnail = slide.thumbnail(mpp)
-    tissue = Tissue(thumbnail, mark_colours(thumbnail, mpp, folds=False), mpp)
+    tissue = Tissue(mark_colours(thumbnail, mpp, folds=False), mpp, False, thumbnail)
     slide.refuse_if_corrupt(tissue.area_mm2 / area_in_mm2(1, slide.mpp))
     return tissue
 
 
-def _from_tiles_alone(files: SlideFiles, path: Path) -> Section:
+def _from_tiles_alone(files: SectionFiles, path: Path) -> Section:
     if not (mpp := files.mpp or files.fallback_mpp):
         raise InputError(f"{files.id} has no slide at hand and no mpp in inputs.csv: pass --mpp.")
     coords, span, chances = _read_tiles(path)

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from pylorus.cohort.cohort import read_cohort
-from pylorus.cohort.columns import numbers, tidy
+from pylorus.cohort.columns import numbers
 from pylorus.cohort.ids import input_id, patient_id, patient_key
 from pylorus.cohort.roles import chosen_roles, find_roles
+from pylorus.cohort.spelling import tidy
 from pylorus.cohort.table import read_table
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import SlideOptions, TableArg
 from pylorus.core.result import Exclusion
 from pylorus.core.stored import refuse_newer_results
-from pylorus.slides.lesion.section import SlideFiles
+from pylorus.slides.lesion.section import SectionFiles
 
 
-class Member(NamedTuple):
+class SeriesSlide(NamedTuple):
     id: str
     first_strip: int | None
 
@@ -28,8 +29,8 @@ class Member(NamedTuple):
 class Series:
     """`specimens` also lists the slides that have no `files`, so that their gaps are shown."""
 
-    specimens: dict[str, list[Member]]
-    files: dict[str, SlideFiles]
+    specimens: dict[str, list[SeriesSlide]]
+    files: dict[str, SectionFiles]
     excluded: list[Exclusion]
 
     @property
@@ -57,7 +58,7 @@ def read_series(source: TableArg, options: SlideOptions) -> Series:
         )
     rows = cohort.rows.to_dict("records")
     files = {
-        row["id"]: SlideFiles(
+        row["id"]: SectionFiles(
             row["id"],
             row["slide"],
             row["annotation"],
@@ -109,7 +110,7 @@ def _from_predictions(folder: Path, fallback_mpp: float | None) -> Series:
             row.get(role) and folder / row[role] for role in ("slide", "annotation", "artefacts")
         )
         if (tiles := maps / name / "tiles.csv").is_file():
-            files[name] = SlideFiles(
+            files[name] = SectionFiles(
                 name,
                 slide,
                 drawn,
@@ -145,20 +146,22 @@ def _failed_in(folder: Path) -> list[Exclusion]:
     return [Exclusion(name, reason) for name, reason in failures.iloc[:, :2].to_numpy()]
 
 
-def _grouped(rows: list[Any]) -> dict[str, list[Member]]:
+def _grouped(rows: list[Any]) -> dict[str, list[SeriesSlide]]:
     """By specimen, or by patient. Two patients' specimens never merge for sharing a name."""
     strips = numbers(pd.Series([row.get("strip") for row in rows], name="strip", dtype=object))
     if not ((strips.dropna() % 1 == 0) & strips.dropna().between(0, 10_000)).all():
         raise PylorusError("The 'strip' column must hold whole numbers: each slide's first strip.")
     # In a table that names no patients, each slide stands in for one.
     no_patients = all(row.get("patient") in (None, patient_id(row["id"])) for row in rows)
-    groups: dict[tuple[str, str], list[Member]] = {}
+    groups: dict[tuple[str, str], list[SeriesSlide]] = {}
     names: dict[tuple[str, str], tuple[str, str]] = {}
     for row, strip in zip(rows, strips, strict=True):
         patient, specimen = row.get("patient") or row["id"], tidy(row.get("specimen") or "")
         key = "" if specimen and no_patients else patient_key(patient), specimen.casefold()
         names.setdefault(key, (patient, specimen))
-        groups.setdefault(key, []).append(Member(row["id"], None if pd.isna(strip) else int(strip)))
+        groups.setdefault(key, []).append(
+            SeriesSlide(row["id"], None if pd.isna(strip) else int(strip))
+        )
     plain = [specimen or patient for patient, specimen in names.values()]
     return {
         name if plain.count(name) == 1 else " ".join(names[key]).strip(): groups[key]

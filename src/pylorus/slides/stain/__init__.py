@@ -15,7 +15,7 @@ from pylorus.core.errors import InputError, PylorusError, unknown
 from pylorus.core.options import PathArg
 from pylorus.core.recipe import Stain
 from pylorus.slides.stain import normalisers
-from pylorus.slides.stain.normalisers import Normaliser, Pixels, Source
+from pylorus.slides.stain.normalisers import Normaliser, Pixels, StainExample
 
 if TYPE_CHECKING:
     from pylorus.slides.reader import Slide
@@ -42,14 +42,14 @@ def suits(method: str, reference: PathArg) -> bool:
 
 def fit_stain(
     method: str,
-    sources: Sequence[Source] = (),
+    sources: Sequence[StainExample] = (),
     *,
     reference: PathArg | None = None,
     fallback_mpp: float | None = None,
 ) -> Stain:
     """The reference to match: `reference` if given, else the sources' median, else a standard.
 
-    A source is an RGB array, the path of an image or slide, or `(slide path, its mpp or None)`.
+    A source is an RGB array, the path of an image or slide, or a cohort's `Input`.
     Pass training data only. `reference` is an image, a slide or a folder from `pylorus stain`.
     """
     if method == "none":

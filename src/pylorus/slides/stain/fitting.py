@@ -7,9 +7,10 @@ import numpy as np
 
 from pylorus.core.errors import InputError, PylorusError
 from pylorus.slides.images import read_image
+from pylorus.slides.inputs import Input
 from pylorus.slides.reader import open_slide
 from pylorus.slides.stain import as_rgb
-from pylorus.slides.stain.normalisers import Normaliser, Reference, Source
+from pylorus.slides.stain.normalisers import Normaliser, Reference, StainExample
 
 # A median settles long before these counts.
 _MOST_SLIDES, _MOST_IMAGES = 24, 200
@@ -17,7 +18,7 @@ _IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp"}
 
 
 def fit_reference(
-    normaliser: Normaliser, sources: Sequence[Source], fallback_mpp: float | None
+    normaliser: Normaliser, sources: Sequence[StainExample], fallback_mpp: float | None
 ) -> Reference:
     """The median of each number, so that one odd slide does not colour the rest."""
     most = _MOST_IMAGES if _is_image(sources[0]) else _MOST_SLIDES
@@ -37,27 +38,31 @@ def fit_reference(
     return {name: tuple(values.round(4).tolist()) for name, values in medians.items()}
 
 
-def _is_image(source: Source) -> bool:
-    if isinstance(source, np.ndarray | tuple):
-        return isinstance(source, np.ndarray)
-    return Path(source).suffix.lower() in _IMAGE_SUFFIXES
+def _is_image(source: StainExample) -> bool:
+    if isinstance(source, Input):
+        return source.kind == "image"
+    return isinstance(source, np.ndarray) or Path(source).suffix.lower() in _IMAGE_SUFFIXES
 
 
 def _fit_one(
-    normaliser: Normaliser, source: Source, fallback_mpp: float | None
+    normaliser: Normaliser, source: StainExample, fallback_mpp: float | None
 ) -> Reference | None:
     if isinstance(source, np.ndarray):
         return normaliser.fit(as_rgb(source))
-    path, mpp = source if isinstance(source, tuple) else (source, None)
+    path = source.path if isinstance(source, Input) else Path(source)
     if _is_image(source):
-        return normaliser.fit(read_image(Path(path)))
+        return normaliser.fit(read_image(path))
     try:
-        slide = open_slide(Path(path), mpp, fallback_mpp)
+        slide = (
+            source.open_slide()
+            if isinstance(source, Input)
+            else open_slide(path, None, fallback_mpp)
+        )
     except InputError as not_a_slide:
-        if isinstance(source, tuple) or Path(path).suffix.lower() not in {".tif", ".tiff"}:
+        if isinstance(source, Input) or path.suffix.lower() not in {".tif", ".tiff"}:
             raise
         try:  # a TIFF may equally be one field with no scale
-            return normaliser.fit(read_image(Path(path)))
+            return normaliser.fit(read_image(path))
         except InputError:
             raise not_a_slide from None
     with slide:

@@ -7,41 +7,39 @@ import numpy as np
 
 from pylorus.core.errors import InputError
 from pylorus.core.recipe import Stain, Tiling
-from pylorus.slides.embedding_input import Input
 from pylorus.slides.images import read_image, resize
-from pylorus.slides.reader import open_slide
+from pylorus.slides.inputs import Input
+from pylorus.slides.opened import OpenInput
 from pylorus.slides.stain import normalise, tile_transform
 from pylorus.slides.stain.density import is_blank
 from pylorus.slides.stain.normalisers import Pixels
-from pylorus.slides.stream import stream_tiles
-from pylorus.slides.tiling import plan_tiles
 
 
-class Drawn(NamedTuple):
+class StainSample(NamedTuple):
     item: Input
     tiles: list[Pixels]
 
 
-def draw_tiles(tiling: Tiling, most: int, seed: int, item: Input) -> Drawn:
+def sample_tiles(tiling: Tiling, most: int, seed: int, item: Input) -> StainSample:
     """In random order. A plain image is one tile, as it is for an encoder."""
     if item.kind == "image":
         tiles = [resize(read_image(item.path), (tiling.size_px, tiling.size_px))]
     else:
-        with open_slide(item.path, item.mpp, item.fallback_mpp) as slide:
-            grid = plan_tiles(slide, item.find_tissue(slide), tiling)
+        with OpenInput(item) as opened:
+            grid = opened.plan(tiling)
             chosen = np.random.default_rng(seed).permutation(len(grid))[:most]
-            read = list(stream_tiles(slide, grid.select(np.sort(chosen))))
+            read = list(opened.tiles(grid.select(np.sort(chosen))))
         tiles = [read[i].pixels for i in np.random.default_rng(seed).permutation(len(read))]
     if not (tiles := [tile for tile in tiles if not is_blank(tile)]):
         raise InputError(f"{item.path.name} shows no stained tissue.")
-    return Drawn(item, tiles)
+    return StainSample(item, tiles)
 
 
-def normalised(drawn: Drawn, stain: Stain) -> Sequence[Pixels]:
+def normalised(sample: StainSample, stain: Stain) -> Sequence[Pixels]:
     """The tiles as a command would see them, with their slide's own estimate."""
-    item = drawn.item
+    item = sample.item
     if item.kind == "image":
-        return [normalise(tile, stain) for tile in drawn.tiles]
-    with open_slide(item.path, item.mpp, item.fallback_mpp) as slide:
+        return [normalise(tile, stain) for tile in sample.tiles]
+    with item.open_slide() as slide:
         transform = tile_transform(stain, slide)
-    return [transform(tile, 0, 0) if transform else tile for tile in drawn.tiles]
+    return [transform(tile, 0, 0) if transform else tile for tile in sample.tiles]

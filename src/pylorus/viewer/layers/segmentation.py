@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from pylorus.report.segment import segment_colours
+from pylorus.report.maps import colours_on_background
 from pylorus.report.wording import percent
 from pylorus.slides.formats.tiff_level import tiff_level
 from pylorus.slides.pyramid import View
@@ -36,7 +36,9 @@ class SegmentationLayer(Layer):
                 part = self._overview[top // step :, left // step :]
                 thinned = tile[0, ::step, ::step, 0][: part.shape[0], : part.shape[1]]
                 part[: thinned.shape[0], : thinned.shape[1]] = thinned + np.uint8(1)
-        self.colours = segment_colours([name for code, name in named.items() if code != "255"])
+        self.colours = colours_on_background(
+            [name for code, name in named.items() if code != "255"]
+        )
         self.palette = list(self.colours.values())
 
     def paint(self, square: Square) -> np.ndarray:

@@ -1,50 +1,33 @@
 """A model's numbers for each tile, as a map of classes or of heat."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import cv2
 import numpy as np
-import pandas as pd
 
-from pylorus.core.errors import InputError
 from pylorus.report.wording import percent
 from pylorus.slides.overlap import Mosaic, average_overlaps
+from pylorus.slides.tile_map import TileMap
 from pylorus.viewer.layers import Layer, class_keys
 from pylorus.viewer.slide_tiles import TILE_PX, Square
 
-PLACES = "x", "y", "span"
-_LABELS = {
-    "attention": "Attention (1 is average)",
-    "score": "Tile score",
-    "infiltration": "Lymphocyte infiltration",
-}
 _SHADES = cv2.applyColorMap(np.arange(1, 256, dtype=np.uint8)[:, None], cv2.COLORMAP_VIRIDIS)
 _VIRIDIS = [f"#{bgr[::-1].tobytes().hex()}" for bgr in _SHADES[:, 0]]
 
 
-def label_of(column: str) -> str:
+def label_of(column: str, titles: Mapping[str, str]) -> str:
     if column.startswith("prob_"):
         return f"P({column.removeprefix('prob_')})"
-    return _LABELS.get(column, column)
+    return titles.get(column, column)
 
 
-@dataclass(frozen=True)
-class Tiles:
-    coords: np.ndarray  # top left, in level-0 pixels
-    span: float
-    values: pd.DataFrame
+class Tiles(TileMap):
+    """A map in level-0 pixels, with what the viewer asks of it."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, mpp: float) -> Self:
-        """From tiles.csv, whose places are in microns where the features' were."""
-        scale = 1 / mpp if "x_um" in table else 1
-        table = table.rename(columns={f"{name}_um": name for name in PLACES})
-        if table.empty or not set(PLACES) <= set(table):
-            raise InputError("The map has no tiles with an x, y and span. Run predict again.")
-        places = table[list(PLACES)].to_numpy(float) * scale
-        return cls(places[:, :2], float(places[0, 2]), table.drop(columns=list(PLACES)))
+    def of(cls, found: TileMap, mpp: float) -> Self:
+        return cls(**vars(found.in_pixels(mpp)))
 
     def mosaic(self, values: np.ndarray, square: Square) -> Mosaic:
         corners = square.place(self.coords)
@@ -61,7 +44,10 @@ class Tiles:
         central = under[np.abs(offsets[under] - self.span / 2).sum(axis=1).argmin()]
         means = self.values.iloc[under].select_dtypes("number").mean().dropna()
         texts = self.values.iloc[central].drop(means.index).dropna()
-        rows = [[label_of(str(name)), value] for name, value in [*means.items(), *texts.items()]]
+        rows = [
+            [label_of(str(name), self.titles), value]
+            for name, value in [*means.items(), *texts.items()]
+        ]
         return {"box": [*self.coords[central], self.span], "values": rows, "tiles": len(under)}
 
     def telling(self, title: str, values: np.ndarray, most: int, sign: int = 1) -> dict[str, Any]:
@@ -77,11 +63,11 @@ class Tiles:
         return {"title": title, "tiles": tiles}
 
 
-class HeatMap(Layer):
+class HeatLayer(Layer):
     palette = _VIRIDIS
 
     def __init__(self, tiles: Tiles, column: str, note: str = "") -> None:
-        self.tiles, self.note, self.label = tiles, note, label_of(column)
+        self.tiles, self.note, self.label = tiles, note, label_of(column, tiles.titles)
         self.values = tiles.values[column].to_numpy(float)
         known = self.values[np.isfinite(self.values)]
         is_chance = column.startswith("prob_") or column == "score" or not len(known)
@@ -106,7 +92,7 @@ class HeatMap(Layer):
         return ramp | {"note": self.note, "span": self.tiles.span, "gallery": [highest, lowest]}
 
 
-class ClassMap(Layer):
+class ClassLayer(Layer):
     def __init__(
         self, tiles: Tiles, chances: np.ndarray, colours: Mapping[str, str], note: str = ""
     ) -> None:

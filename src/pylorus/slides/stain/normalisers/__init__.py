@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    from pylorus.slides.inputs import Input
     from pylorus.slides.reader import Slide
 
 Pixels: TypeAlias = NDArray[np.uint8]
@@ -15,7 +16,7 @@ Reference: TypeAlias = dict[str, tuple[float, ...]]
 Convert: TypeAlias = Callable[[Pixels], Pixels]
 #: The pass over every pixel, which `on_device` may put off.
 Apply: TypeAlias = Callable[..., Pixels]
-Source: TypeAlias = Pixels | str | PathLike[str] | tuple[PathLike[str], float | None]
+StainExample: TypeAlias = "Pixels | str | PathLike[str] | Input"
 
 
 class Normaliser(Protocol):

@@ -1,0 +1,1 @@
+"""Learning from a bag of tile features for each case."""

@@ -1,0 +1,1 @@
+"""Predictors turn cases into evidence, estimators fit heads to it, and the heads are weighed."""

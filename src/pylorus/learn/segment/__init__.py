@@ -1,1 +1,0 @@
-"""Pixel segmentation with a U-Net: its truth, its training, and its use on a whole slide."""

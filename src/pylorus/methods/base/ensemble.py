@@ -1,0 +1,116 @@
+"""Methods whose model is an ensemble. Each says what its predictors and estimators are."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from pylorus.engine.store import Need, Store
+from pylorus.learn.bags.slides import BAG_KINDS, Slides
+from pylorus.learn.cases import Cases
+from pylorus.learn.ensemble.covariates import Covariates
+from pylorus.learn.ensemble.evidence import Estimator, Evidence, Predictor, Problem
+from pylorus.learn.ensemble.model import Ensemble, gather_evidence
+from pylorus.learn.ensemble.weighing import average, stack
+from pylorus.learn.folds import inner_folds
+from pylorus.learn.model import Fit, Model
+from pylorus.learn.model_folder import StoredModel
+from pylorus.learn.validation import Validation
+from pylorus.methods.base import Account, Method, SettingsT
+from pylorus.slides.features import own_header
+
+
+class EnsembleMethod(Method[SettingsT]):
+    uses_covariates = True
+    #: Whether its heads add to one another. Otherwise they are alternatives.
+    stacks: ClassVar[bool] = False
+    maps_attention: ClassVar[bool] = False
+
+    @abstractmethod
+    def predictors(self, training: Cases, store: Store) -> list[Predictor]: ...
+
+    @abstractmethod
+    def estimators(self, evidence: Evidence, training: Cases, store: Store) -> list[Estimator]: ...
+
+    def needs(self, training: Cases, cases: Cases, store: Store) -> list[Need]:
+        return [need for each in self.predictors(training, store) for need in each.needs(cases)]
+
+    def fit(self, cases: Cases, store: Store) -> Fit:
+        predictors = [each.fitted(cases, store) for each in self.predictors(cases, store)]
+        evidence = gather_evidence(predictors, cases, store)
+        inner = inner_folds(cases, self.seed)
+        fitted = [
+            each.fit(Problem(evidence, cases, inner, store))
+            for each in self.estimators(evidence, cases, store)
+        ]
+        held_out = np.array([scores for _, scores in fitted])
+        weigh = stack if self.stacks else average
+        members, offsets = weigh([head for head, _ in fitted], held_out, cases, inner)
+        total = sum(
+            each.contribution(scores) for each, scores in zip(members, held_out, strict=True)
+        )
+        # Among alternatives, one with no weight need not be kept. A kind of evidence is reported.
+        members = [each for each in members if each.weight or self.stacks]
+        model = Ensemble(cases.target, predictors, members, offsets, self.maps_attention)
+        return Fit(model, cases.target.outcome.reported(total + offsets), inner, calibrated=True)
+
+    def load(self, stored: StoredModel) -> Model:
+        return replace(Ensemble.load(stored, self.options), maps_attention=self.maps_attention)
+
+
+class BagMethod(EnsembleMethod[SettingsT]):
+    """It learns from each patient's bag of tile features, and from any covariates."""
+
+    inputs: ClassVar[tuple[str, ...]] = BAG_KINDS
+    kinds: ClassVar[tuple[str, ...]] = ("classes", "survival")
+
+    @abstractmethod
+    def describe(self, model: Ensemble) -> str:
+        """What was done with the features, for a paper's methods."""
+
+    def predictors(self, training: Cases, store: Store) -> list[Predictor]:
+        predictors: list[Predictor] = []
+        if set(BAG_KINDS) & set(training.rows):
+            predictors.append(Slides.of(self.options, training, store))
+        if self.setup.covariates:
+            predictors.append(Covariates(self.setup.covariates))
+        return predictors
+
+    def account(self, model: Ensemble, validation: Validation, store: Store) -> Account:
+        text = " ".join([*_describe_inputs(model), self.describe(model)])
+        evidence = model.evidence(validation.cases, store)
+        if not model.slides:
+            return Account(text, vectors=evidence.joined([Covariates.name]))
+        # Where each input's features lie, with the quality of its slide. The viewer maps them.
+        files = [
+            {
+                "id": name,
+                "features": path,
+                **(header[1].quality if (header := own_header(path)) else {}),
+            }
+            for cases in filter(None, (validation.cases, validation.test))
+            for name, path in model.slides.files(cases.rows, store).items()
+        ]
+        return Account(
+            text,
+            tables={"features": pd.DataFrame(files)},
+            vectors=evidence.joined(["mean", "spread"]),
+        )
+
+
+def _describe_inputs(model: Ensemble) -> Iterator[str]:
+    if model.slides and (provenance := model.slides.provenance):
+        origin = provenance.origin
+        encoder = f"a frozen {origin.encoder} network" if origin.encoder else "an earlier tool"
+        size = f" of {origin.tile_um:g} µm ({origin.tile_px} px)" if origin.tile_um else ""
+        tiles = f"Tissue tiles{size}" if provenance.scaled else "Images"
+        if origin.recipe and origin.recipe.stain.method != "none":
+            tiles += f", after {origin.recipe.stain.method} stain normalisation,"
+        yield f"{tiles} were encoded as {origin.dimensions} features by {encoder}."
+    if covariates := model.predictor(Covariates):
+        columns = covariates.columns
+        named = ", ".join(columns) if len(columns) < 9 else f"{len(columns)} columns"
+        yield f"Covariates ({named}) were imputed and scaled on training patients."

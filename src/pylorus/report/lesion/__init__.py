@@ -1,0 +1,1 @@
+"""The maps, pictures and words of an endoscopic resection specimen."""

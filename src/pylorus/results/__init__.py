@@ -1,0 +1,1 @@
+"""The files beside a command's results, which later commands read."""

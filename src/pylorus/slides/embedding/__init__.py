@@ -1,0 +1,1 @@
+"""From slides and images to files of tile features."""

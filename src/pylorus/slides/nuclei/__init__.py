@@ -1,1 +1,0 @@
-"""Finding nuclei in whole slides, and writing them out."""

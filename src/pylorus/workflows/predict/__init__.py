@@ -1,0 +1,189 @@
+"""`predict`: a run's models on new inputs, with their stored recipes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from pathlib import Path
+from typing import Unpack
+
+import pandas as pd
+
+from pylorus import __version__
+from pylorus.cohort.columns import find_column
+from pylorus.cohort.inputs import read_inputs
+from pylorus.cohort.shards import Shard
+from pylorus.core.cache import stamps
+from pylorus.core.errors import PylorusError, unknown
+from pylorus.core.files import write_csv, write_json
+from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
+from pylorus.core.output import REPORT_FILES, results_folder
+from pylorus.core.result import Result, folder_of, write_excluded
+from pylorus.engine.jobs import clustered
+from pylorus.engine.memo import key_of
+from pylorus.engine.store import Need, Store
+from pylorus.learn.cases import Cases
+from pylorus.learn.model import Model, Prediction
+from pylorus.learn.model_folder import (
+    StoredModel,
+    stored_models,
+)
+from pylorus.learn.validation import CalibratedModel
+from pylorus.methods.base import Method, load_model
+from pylorus.report.cohort import counted_findings
+from pylorus.report.page import Findings, write_report
+from pylorus.report.predictions import SEEN, prediction_findings
+from pylorus.results.inputs import write_inputs
+from pylorus.results.trained_on import seen_patients
+from pylorus.workflows.predict.applied import Applied, thumbnail_need, write_maps
+
+_FROM_THE_MODEL = ("tile_um", "tile_px", "stain", "stain_reference")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Predicted(Result):
+    report: Path
+    predictions: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    stored: StoredModel
+    method: Method
+    model: Model
+
+    @property
+    def name(self) -> str:
+        return self.stored.folder.name
+
+    def cases(self, rows: pd.DataFrame) -> Cases:
+        if self.model.scores_each_input:
+            return Cases.per("row", self.stored.card.target, rows)
+        return self.method.group(self.stored.card.target, rows)
+
+    def needs(self, cases: Cases) -> list[Need]:
+        appearance = self.method.appearance if self.stored.card.appearance else None
+        needs = [*self.model.needs(cases), Need(appearance, cases.rows, optional=True)]
+        return [*needs, thumbnail_need(cases)] if "slide" in self.model.inputs else needs
+
+    def table(self, cases: Cases, scores: pd.DataFrame, store: Store) -> pd.DataFrame:
+        """Its rows of predictions.csv."""
+        (folder, card, _), target = self.stored, self.stored.card.target.name
+        trained = CalibratedModel(self.model, card.decision, card.appearance)
+        scores = trained.with_calls(scores, cases, self.method, store)
+        if {"ruled_out", "tiles_read"} <= set(scores):  # A sample may have missed a small focus.
+            scores["ruled_out"] &= scores["tiles_read"] == scores["tiles"]
+        if cases and (seen := seen_patients(folder, target, card.covariates, cases.rows)):
+            scores[SEEN] = cases.table["patient"].isin(seen)
+        named = cases.table[["id", "patient"]]
+        return named.assign(target=target, method=card.method, stain=card.stain).join(scores)
+
+
+@clustered
+def predict(
+    run: "PathArg | Result",
+    inputs: "TableArg | Sequence[TableArg]",
+    output: PathArg = "pylorus-predict",
+    *,
+    method: Names | None = None,
+    target: Names | None = None,
+    quick: bool = False,
+    shard: str | None = None,
+    **options: Unpack[Options],
+) -> Predicted:
+    """Apply every model of `run`, or those of the given methods and targets, to the inputs.
+
+    `quick` reads only as many of a patient's tiles as the probability needs, and draws no maps.
+    """
+    refuse_unknown(options, Options)
+    if fixed := [name for name in _FROM_THE_MODEL if name in options]:
+        raise PylorusError(f"'{fixed[0]}' is stored with the model, and cannot be changed.")
+    chosen = _choose(Path(folder_of(run)), method, target)
+    models = [_Loaded(each, *load_model(each, options)) for each in chosen]
+    kinds = [each.model.inputs for each in models]
+    usable = [kind for kind in max(kinds, key=len) if all(kind in k for k in kinds if k)]
+    if any(kinds) and not usable:
+        raise PylorusError("These models read different kinds of input: choose one with --method.")
+    if quick:
+        from pylorus.workflows.predict.quick import pooling_model, predict_quickly
+
+        pooling = [pooling_model(each.stored.card, each.model) for each in models]
+        usable = ["slide"]
+    part = Shard.parse(shard)
+    cohort = part.of(read_inputs(inputs, options, usable))
+    rows, output = cohort.rows, part.within(Path(output).expanduser())
+    covariates = {name for each in chosen for name in each.card.covariates}
+    rows = rows.assign(**{name: rows[_covariate(rows, name)] for name in sorted(covariates)})
+
+    # One model's maps go in DIR/<id>; those of several, in DIR/<model>/<id>.
+    several, sources = len(chosen) > 1, [each.folder for each in chosen]
+    folders = [each.name for each in sources] if several else list(rows["id"])
+    written = [*REPORT_FILES, "inputs.csv", "models.json", *folders]
+    resume, store = _run_key(sources, rows, quick, options), Store(options)
+    with results_folder(output, written, resume, sources=sources) as staging:
+        places = {each.name: staging / each.name if several else staging for each in models}
+        models = [replace(each, model=each.model.writing_to(places[each.name])) for each in models]
+        results = predict_quickly(pooling, rows, store) if quick else _in_full(models, rows, store)
+        findings, tables, failures = Findings(), [], list(cohort.excluded)
+        for each, (cases, found, failed) in zip(models, results, strict=True):
+            tables.append(table := each.table(cases, found.scores, store))
+            card, pictures = each.stored.card, write_maps(places[each.name], cases, found, store)
+            findings += prediction_findings(table, card.target, card.decision, each.name, pictures)
+            failures += failed
+        excluded = list({item.id: item for item in failures}.values())
+        predictions = pd.concat(tables, ignore_index=True)
+        findings += counted_findings((~rows["id"].isin({e.id for e in excluded})).sum(), excluded)
+        write_csv(staging / "predictions.csv", predictions)
+        write_excluded(staging, excluded)
+        write_inputs(staging, rows, options)
+        used = {each.name: each.stored.card.model_dump() for each in models}
+        write_json(staging / "models.json", {"format_version": 1, "models": used})
+        title = ", ".join(dict.fromkeys(each.card.target.name for each in chosen))
+        write_report(staging, title, findings, "Predictions")
+    return Predicted(
+        summary=f"{findings.summary}\nReport: {output / 'report.html'}",
+        output=output,
+        excluded=tuple(excluded),
+        report=output / "report.html",
+        predictions=predictions,
+    )
+
+
+def _in_full(models: Sequence[_Loaded], rows: pd.DataFrame, store: Store) -> Iterator[Applied]:
+    each = [(loaded, loaded.cases(rows)) for loaded in models]
+    store.take(need for loaded, cases in each for need in loaded.needs(cases))
+    for loaded, cases in each:
+        failures = store.prepare(loaded.needs(cases))
+        left = cases.without_inputs({item.id for item in failures})
+        found = loaded.model.predict(left, store) if left else Prediction(pd.DataFrame())
+        yield Applied(left, found, failures)
+
+
+def _run_key(models: list[Path], rows: pd.DataFrame, *settings: object) -> str:
+    files = [*models, *(cell for cell in rows.to_numpy().flat if isinstance(cell, Path))]
+    return key_of(__version__, models, rows.to_csv(), [stamps(file) for file in files], settings)
+
+
+def _choose(run: Path, methods: Names | None, targets: Names | None) -> list[StoredModel]:
+    chosen = _named(stored_models(run), "method", methods, run)
+    chosen = _named(chosen, "target.name", targets, run)
+    return [each._replace(beside=chosen) for each in chosen]
+
+
+def _named(
+    models: list[StoredModel], field: str, given: Names | None, run: Path
+) -> list[StoredModel]:
+    names = [attrgetter(field)(each.card).casefold() for each in models]
+    for name in split_names(given):
+        if name.casefold() not in names:
+            raise unknown(f"{field.split('.')[0]} in {run} named", name, dict.fromkeys(names))
+    wanted = [name.casefold() for name in split_names(given)] or names
+    return [each for each, name in zip(models, names, strict=True) if name in wanted]
+
+
+def _covariate(rows: pd.DataFrame, name: str) -> str:
+    try:
+        return find_column(rows, name)
+    except PylorusError:
+        raise PylorusError(
+            f"The model also needs the column '{name}'. Give a table, or a folder and --clinical."
+        ) from None

@@ -1,0 +1,247 @@
+"""`train`: from a cohort to validated models and a report."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import pandas as pd
+
+from pylorus.cohort.cohort import read_cohort
+from pylorus.cohort.columns import find_column
+from pylorus.cohort.covariates import select_covariates, typed_covariates
+from pylorus.cohort.identity import refuse_copied_rows, refuse_overlap
+from pylorus.cohort.roles import KINDS, is_site_heading
+from pylorus.cohort.survival import refuse_other_event_codes, with_named_event
+from pylorus.core.errors import PylorusError, listing, unknown
+from pylorus.core.files import write_csv
+from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
+from pylorus.core.output import REPORT_FILES, results_folder
+from pylorus.core.result import Result, write_excluded
+from pylorus.engine.jobs import clustered
+from pylorus.engine.store import Store
+from pylorus.learn.cases import Cases
+from pylorus.learn.folds import Folds, Split, make_folds, require_trainable
+from pylorus.learn.model_folder import ModelCard
+from pylorus.learn.targets import Request
+from pylorus.learn.validation import Validation, validate
+from pylorus.methods.base import Setup, find_method
+from pylorus.report.classification import check_prevalence
+from pylorus.report.page import write_report
+from pylorus.results.inputs import write_inputs
+from pylorus.results.scores import write_source
+from pylorus.results.trained_on import TRAINED_ON, write_trained_on
+from pylorus.workflows.train.findings import Run, run_findings
+from pylorus.workflows.train.plan import (
+    Finished,
+    Job,
+    choose_methods,
+    plan_jobs,
+    read_config,
+    refuse_unread_settings,
+    split_off_test,
+)
+from pylorus.workflows.train.prepare import prepare
+
+MAX_FOLDS, MAX_REPEATS = 1000, 100
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Trained(Result):
+    report: Path
+    predictions: pd.DataFrame
+    metrics: dict[str, Any]
+    models: dict[str, Path]
+
+
+@clustered
+def train(
+    cohort: TableArg,
+    target: Names | None = None,
+    output: PathArg = "pylorus-run",
+    *,
+    time: str | None = None,
+    event: str | None = None,
+    method: Names = "auto",
+    covariates: Names | None = None,
+    positive: str | None = None,
+    prevalence: float | None = None,
+    describe: Names | None = None,
+    folds: int = 5,
+    repeats: int = 1,
+    seed: int = 0,
+    split: Split = "auto",
+    test: "TableArg | None" = None,
+    test_clinical: "TableArg | None" = None,
+    test_files: PathArg | None = None,
+    test_where: str | None = None,
+    cross_validate: bool = True,
+    config: PathArg | dict[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Trained:
+    """Cross-validate each method on each target, fit the final models and write the report."""
+    refuse_unknown(options, Options)
+    _check_design(folds, repeats, seed, split)
+    if (time is None) != (event is None):
+        raise PylorusError("Survival needs both --time and --event.")
+    if test is not None and test_where:
+        raise PylorusError("Give --test or --test-where, not both.")
+    if not cross_validate and test is None and not test_where:
+        raise PylorusError("Without cross-validation, give --test or --test-where to score on.")
+    tables, config_folder = read_config(config)
+    names = split_names(method) or ["auto"]
+    wanted = [kind for name in names for kind in find_method(name).inputs if kind in KINDS]
+    if "auto" in names:
+        wanted.append("ct")  # which it hands to another method
+
+    read = read_cohort(cohort, options, wanted)
+    rows, test_rows, excluded = read.rows, None, list(read.excluded)
+    if test is not None:
+        own: Any = {k: v for k, v in options.items() if k not in ("clinical", "files")}
+        external = read_cohort(test, own | {"clinical": test_clinical, "files": test_files}, wanted)
+        test_rows, excluded = external.rows, excluded + list(external.excluded)
+    if time and event:
+        if test_rows is not None:
+            refuse_other_event_codes(rows, test_rows, event)
+            test_rows = with_named_event(test_rows, event)[0]
+        time, (rows, event) = find_column(rows, time), with_named_event(rows, event)
+    if test_where:
+        rows, test_rows = split_off_test(rows, test_where)
+    if test_rows is not None:
+        refuse_overlap(rows, test_rows, "Training and test")
+
+    targets = dict.fromkeys(find_column(rows, name) for name in split_names(target))
+    request = Request(tuple(targets), time, event, positive, folds)
+    columns = select_covariates(rows, covariates or (), exclude=request.columns)
+    if columns and rows[columns].isna().all(axis=None):
+        raise PylorusError(f"No row has a value for the covariates {listing(columns)}.")
+    rows = _with_columns(rows, typed_covariates(rows[columns]))
+    if test_rows is not None:
+        theirs = test_rows[[find_column(test_rows, name) for name in columns]]
+        test_rows = _with_columns(test_rows, theirs.set_axis(columns, axis=1))
+    refuse_copied_rows(pd.concat([rows, test_rows], ignore_index=True), columns)
+
+    if split == "auto" and "fold" not in rows and _learns_the_site(rows, columns):
+        split = "patient"
+
+    setup = Setup(options, tuple(columns), seed, tables, config_folder)
+    kinds = choose_methods(names, rows, request)
+    refuse_unread_settings(tables, kinds)
+    described = select_covariates(rows, describe or ())
+    store = Store(options)
+    jobs, unlabelled = plan_jobs(kinds, setup, rows, test_rows, request, store)
+    untested = [job for job in jobs if test_rows is not None and not job.test]
+    if untested and (not cross_validate or len(untested) == len(jobs)):
+        raise PylorusError(
+            f"The test cohort has no value for '{untested[0].cases.target.name}'. To score "
+            "patients whose truth is not known, use `pylorus predict`."
+        )
+    folds_of: dict[str, Folds] = {}
+    for name in dict.fromkeys(job.cases.target.name for job in jobs):
+        cases = _all_cases(job.cases for job in jobs if job.cases.target.name == name)
+        check_prevalence(prevalence, cases.target.classes)
+        folds_of[name] = make_folds(cases, folds, repeats, seed, split)
+        require_trainable(folds_of[name].assign(cases))
+
+    output = Path(output).expanduser()
+    with results_folder(
+        output, [*REPORT_FILES, "models", "tables", "inputs.csv", "source.json", TRAINED_ON]
+    ) as staging:
+        jobs = [
+            replace(job, cases=folds_of[job.cases.target.name].assign(job.cases)) for job in jobs
+        ]
+        jobs, failures = prepare(jobs, cross_validate, store)
+        results = [
+            validate(
+                job.method,
+                job.cases,
+                folds_of[job.cases.target.name],
+                job.test,
+                store,
+                cross_validate,
+            )
+            for job in jobs
+        ]
+        accounts = []
+        for job, result in zip(jobs, results, strict=True):
+            _save_model(staging / "models" / job.name, job, result)
+            accounts.append(job.method.account(result.final.model, result, store))
+            for name, table in accounts[-1].tables.items():
+                write_csv(staging / "tables" / f"{job.name}-{name}.csv", table)
+        excluded = list(dict.fromkeys(excluded + unlabelled + failures))
+        run = Run(
+            list(map(Finished, jobs, results, accounts)),
+            folds_of,
+            excluded,
+            prevalence,
+            seed,
+            [*described, *columns],
+            store,
+        )
+        predictions = run.predictions
+        write_csv(staging / "predictions.csv", predictions)
+        write_excluded(staging, excluded)
+        write_inputs(staging, pd.concat([rows, test_rows]), options)
+        write_source(staging, cohort, options, test, test_clinical)
+        write_trained_on(staging, (job.cases for job in jobs), columns)
+        title, findings = run_findings(run)
+        write_report(staging, title, findings, "Validation report")
+    return Trained(
+        summary=f"{findings.summary}\nReport: {output / 'report.html'}",
+        output=output,
+        excluded=tuple(excluded),
+        report=output / "report.html",
+        predictions=predictions,
+        metrics=findings.numbers(),
+        models={job.name: output / "models" / job.name for job in jobs},
+    )
+
+
+def _with_columns(rows: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
+    """In one step, since there may be thousands."""
+    return pd.DataFrame(dict(rows.items()) | dict(columns.items()))
+
+
+def _learns_the_site(rows: pd.DataFrame, covariates: Sequence[str]) -> bool:
+    """Such a model has nothing to say of a site that is held out."""
+    return "site" in rows and any(name == "site" or is_site_heading(name) for name in covariates)
+
+
+def _check_design(folds: int, repeats: int, seed: int, split: str) -> None:
+    limits = ("folds", folds, 2, MAX_FOLDS), ("repeats", repeats, 1, MAX_REPEATS)
+    for name, value, low, high in (*limits, ("seed", seed, 0, 2**31 - 1)):
+        if not low <= value <= high:
+            raise PylorusError(f"--{name} must be from {low} to {high:,}, not {value}.")
+    if split not in (splits := ("auto", "patient", "site")):
+        raise unknown("split", split, splits)
+
+
+def _all_cases(each: Iterable[Cases]) -> Cases:
+    """One target's cases over all methods, so that they can share folds."""
+    first, *others = each
+    for other in others:
+        if other.target != first.target:
+            raise PylorusError(
+                f"These methods give '{first.target.name}' different classes, so they cannot be "
+                "compared in one run. Train them apart."
+            )
+    table = pd.concat([cases.table for cases in (first, *others)]).drop_duplicates("id")
+    rows = pd.concat([cases.rows for cases in (first, *others)]).drop_duplicates("id")
+    return Cases.of(first.target, table, rows, first.unit)
+
+
+def _save_model(folder: Path, job: Job, result: Validation) -> None:
+    folder.mkdir(parents=True)
+    method = job.method
+    ModelCard(
+        method=method.name,
+        target=job.cases.target,
+        stain=job.stain,
+        covariates=method.setup.covariates,
+        seed=method.setup.seed,
+        settings=method.settings.model_dump(mode="json"),
+        decision=result.final.decision,
+        appearance=result.final.appearance,
+        holds_patient_data=result.final.model.holds_patient_data,
+        state=result.final.model.save(folder),
+    ).write(folder)

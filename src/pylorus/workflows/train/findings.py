@@ -1,0 +1,159 @@
+"""The tables and findings of a finished run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pylorus.cohort.columns import try_numbers
+from pylorus.cohort.standard import is_standard
+from pylorus.core.errors import PylorusError
+from pylorus.core.result import Exclusion
+from pylorus.engine.store import Store
+from pylorus.learn.cases import Cases
+from pylorus.learn.folds import Folds, sites_of
+from pylorus.learn.outcomes import Target
+from pylorus.learn.validation import TEST_FOLD, Validation
+from pylorus.omics.pathways import caveat_for
+from pylorus.report.classification import classification_findings
+from pylorus.report.cohort import characteristics_findings, counted_findings, tsne_findings
+from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, NEW_SITE, Design, by_design
+from pylorus.report.page import Findings
+from pylorus.report.sites import GROUPINGS, who_was_compared
+from pylorus.report.survival import survival_findings
+from pylorus.report.unusual import with_unusual
+from pylorus.slides.scanners import scanners_of
+from pylorus.workflows.train.methods_text import methods_findings
+from pylorus.workflows.train.plan import Finished, Job
+
+_FIRST = ["id", "patient", "target", "method", "stain", "fold", "truth", "predicted"]
+_MOST_DESCRIBED = 60
+_SYNTHETIC = "These slides are synthetic: they show that the software works, not that a model does."
+
+
+@dataclass(frozen=True)
+class Run:
+    models: Sequence[Finished]
+    folds: dict[str, Folds]
+    excluded: Sequence[Exclusion]
+    prevalence: float | None
+    seed: int
+    #: The columns that the user chose or that a model used. With standard ones, these may be shown.
+    chosen: Sequence[str]
+    store: Store
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """Every row that counted towards some model, with its scanner."""
+        each = (cases.rows for job, *_ in self.models for cases in (job.cases, job.test) if cases)
+        rows = pd.concat(each).drop_duplicates("id")
+        return rows.assign(scanner=scanners_of(rows, self.store))
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        table = pd.concat(self.predictions_of(job, result) for job, result, _ in self.models)
+        probabilities = [name for name in table if name.startswith("prob_")]
+        order = dict.fromkeys(name for name in (*_FIRST, *probabilities, *table) if name in table)
+        return table[list(order)].reset_index(drop=True)
+
+    def predictions_of(self, job: Job, result: Validation) -> pd.DataFrame:
+        table = result.predictions.assign(
+            target=job.cases.target.name, method=job.method.name, stain=job.stain
+        )
+        if self.rows["scanner"].nunique() > 1:
+            scanners = pd.concat(
+                self.groups(each)["scanner"] for each in (job.cases, job.test) if each
+            )
+            table["scanner"] = table["id"].map(scanners[~scanners.index.duplicated()])
+        return table
+
+    def groups(self, cases: Cases) -> pd.DataFrame:
+        """Each case's site and scanner, by id."""
+        with_scanner = replace(cases, rows=self.rows)
+        groups = with_scanner.values([name for name in GROUPINGS if name in self.rows])
+        return groups.set_axis(cases.table["id"].to_numpy())
+
+
+def run_findings(run: Run) -> tuple[str, Findings]:
+    """The report's title and contents: every target's answer, then who and how."""
+    targets = list(dict.fromkeys(job.cases.target for job, *_ in run.models))
+    answers = background = Findings()
+    for target in targets:
+        models = [each for each in run.models if each.job.cases.target == target]
+        answer = _performance(run, target, models)
+        methods = methods_findings(
+            models, run.folds[target.name], _compared(answer, target), run.seed
+        )
+        answers += answer + Findings(summary=caveat_for(target.name))
+        background += _cohort(run, models) + methods
+    # A row that lacks one of several targets still counted.
+    left_out = {item.id: item for item in run.excluded if item.id not in run.rows.index}
+    counted = counted_findings(len(run.rows), list(left_out.values()))
+    for design, rows in by_design(run.predictions):
+        who = "held-out patient" if design is CROSS_VALIDATION else "test patient"
+        answers = with_unusual(answers, rows, who)
+    if run.rows["scanner"].astype(str).str.contains("SYNTHETIC").any():
+        answers = Findings(summary=_SYNTHETIC) + answers
+    return ", ".join(target.name for target in targets), answers + counted + background
+
+
+def _performance(run: Run, target: Target, models: Sequence[Finished]) -> Findings:
+    cases, findings = models[0].job.cases, Findings()
+    predictions = pd.concat(
+        (
+            run.predictions_of(job, each).assign(instability=each.instability)
+            for job, each, _ in models
+        ),
+        ignore_index=True,
+    )
+    if "site" in predictions:
+        is_new = ~predictions["site"].isin(sites_of(cases).dropna())
+        predictions[NEW_SITE] = is_new.where(predictions["fold"] == TEST_FOLD)
+    if target.kind == "survival":
+        findings = survival_findings(predictions)
+    elif target.kind == "classes":
+        findings = classification_findings(
+            predictions, target.classes, prevalence=run.prevalence, seed=run.seed, unit=cases.unit
+        )
+    return sum((each.account.findings for each in models), findings)
+
+
+def _compared(answer: Findings, target: Target) -> dict[Design, str]:
+    numbers = answer.metrics.get("targets", {}).get(target.name, {})
+    return {
+        design: who_was_compared(
+            next(iter(numbers[design.key]["models"].values()))["compared_within"]
+        )
+        for design in (CROSS_VALIDATION, EXTERNAL_TEST)
+        if design.key in numbers and target.outcome.statistic
+    }
+
+
+def _cohort(run: Run, models: Sequence[Finished]) -> Findings:
+    cases, findings = models[0].validation.cases, Findings()
+    target = cases.target
+    if not target.outcome.statistic:
+        return findings
+    outcome = target.outcome.strata(cases.table)
+    if not cases.table["patient"].duplicated().any():
+        shown = dict.fromkeys([*filter(is_standard, cases.rows), *run.chosen])
+        columns = [name for name in shown if name != target.name][:_MOST_DESCRIBED]
+        table = pd.DataFrame(dict(_describable(cases.values(columns))), cases.table.index)
+        findings += characteristics_findings(table, outcome, target.name)
+    vectors = next((a.vectors for *_, a in models if a.vectors is not None), None)
+    if vectors is not None and len(vectors) == len(cases):
+        colours = run.groups(cases).reset_index(drop=True)
+        colours.insert(0, target.name, outcome, allow_duplicates=True)
+        findings += tsne_findings(np.asarray(vectors), colours, f"{target.name} cases", run.seed)
+    return findings
+
+
+def _describable(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+    """As numbers where all are. A fault in a column that no model used must not cost the run."""
+    for name, column in table.items():
+        with suppress(PylorusError):
+            numbers = try_numbers(column)
+            yield str(name), numbers if numbers.count() == column.count() else column

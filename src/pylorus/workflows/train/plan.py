@@ -1,0 +1,163 @@
+"""Settle what `train` will fit and on whom, refusing all that it can before a slide is read."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from pylorus.cohort.columns import find_column
+from pylorus.cohort.spelling import value_key
+from pylorus.core.errors import PylorusError, listing, unknown
+from pylorus.core.options import PathArg, split_names
+from pylorus.core.result import Exclusion
+from pylorus.core.settings import read_toml
+from pylorus.engine.store import Store
+from pylorus.learn.cases import Cases
+from pylorus.learn.model_folder import model_name
+from pylorus.learn.targets import Request
+from pylorus.learn.validation import Validation
+from pylorus.methods.base import Account, Method, Setup, find_method
+from pylorus.slides.stain import stain_methods, suits
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model: a target, a method and a stain normalisation."""
+
+    method: Method
+    cases: Cases
+    test: Cases | None
+
+    @property
+    def stain(self) -> str:
+        return self.method.setup.options.get("stain", "none")
+
+    @property
+    def name(self) -> str:
+        return model_name(self.cases.target.name, self.method.name, self.stain)
+
+    def without_inputs(self, failed: set[str]) -> "Job":
+        test = self.test and self.test.without_inputs(failed)
+        return replace(self, cases=self.cases.without_inputs(failed), test=test)
+
+
+class Finished(NamedTuple):
+    job: Job
+    validation: Validation
+    account: Account
+
+
+def read_config(config: PathArg | dict[str, Any] | None) -> tuple[dict[str, Any], Path]:
+    """Each method's settings, and the folder to which their paths are relative."""
+    tables, folder = config if isinstance(config, dict) else {}, Path()
+    if config is not None and not isinstance(config, dict):
+        tables, folder = read_toml(Path(config)), Path(config).parent
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise PylorusError(f"Put the setting '{name}' under its method's heading, as [auto].")
+        find_method(name).settings_type.parse(table, f"[{name}]")
+    return tables, folder
+
+
+def choose_methods(
+    names: Sequence[str], rows: pd.DataFrame, request: Request
+) -> list[type[Method]]:
+    """`auto` hands inputs that are not bags of tiles to the method made for them."""
+    stand_in = "auto"
+    if "ct" in rows and not {"slide", "features", "image"} & set(rows):
+        stand_in = "ct-hybrid"
+    elif not request.columns and {"annotation", "mask"} & set(rows):
+        stand_in = "tiles" if "annotation" in rows else "segment"
+    chosen = [find_method(stand_in if name == "auto" else name) for name in names]
+    if "auto" in names and "ct" in rows and not any("ct" in method.inputs for method in chosen):
+        raise PylorusError(
+            "The cohort has both CT and slides or their features, and 'auto' would ignore the CT. "
+            "To combine them, pass --method ct-hybrid with slides = true under [ct-hybrid] in "
+            "--config. To compare them, pass --method auto,ct-hybrid. Or remove one column."
+        )
+    baselines = [find_method(name) for method in chosen for name in method.baselines]
+    return list(dict.fromkeys(chosen + baselines))
+
+
+def refuse_unread_settings(tables: Collection[str], kinds: Sequence[type[Method]]) -> None:
+    read = dict.fromkeys(name for kind in kinds for name in (kind.name, *kind.also_reads))
+    if unread := [f"[{name}]" for name in tables if name not in read]:
+        raise PylorusError(
+            f"No method of this run reads the settings under {listing(unread)}. It reads those "
+            f"under {listing(f'[{name}]' for name in read)}. Move or remove them, or change --method."
+        )
+
+
+def split_off_test(rows: pd.DataFrame, where: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    name, _, value = where.partition("=")
+    if not value:
+        raise PylorusError(f"--test-where takes COLUMN=VALUE, as in site=Seoul, not '{where}'.")
+    column = rows[find_column(rows, name.strip())]
+    keys = column.map(value_key, na_action="ignore")
+    values = [value] if (keys == value_key(value)).any() else split_names(value)
+    for each in values:
+        if not (keys == value_key(each)).any():
+            raise unknown(f"row whose {column.name} is", each, column.dropna().unique())
+    held = keys.isin([value_key(each) for each in values])
+    if held.all():
+        raise PylorusError(f"--test-where {where} leaves nobody to train on.")
+    if column.name == "fold" and keys[~held].nunique() == 1:  # It only said "train" or "test".
+        rows = rows.drop(columns="fold")
+    return rows[~held].reset_index(drop=True), rows[held].reset_index(drop=True)
+
+
+def plan_jobs(
+    kinds: Sequence[type[Method]],
+    setup: Setup,
+    rows: pd.DataFrame,
+    test_rows: pd.DataFrame | None,
+    request: Request,
+    store: Store,
+) -> tuple[list[Job], list[Exclusion]]:
+    jobs, excluded = [], []
+    if setup.covariates and not any(kind.uses_covariates for kind in kinds):
+        raise PylorusError(f"The method '{kinds[0].name}' takes no --covariates.")
+    stains = split_names(setup.options.get("stain"))
+    for kind in kinds:
+        for stain in stains or [
+            "none" if "features" in set(rows) & set(kind.inputs) else kind.default_stain
+        ]:
+            if stain not in stain_methods():
+                raise unknown("stain normaliser", stain, stain_methods())
+            covariates = setup.covariates if kind.uses_covariates else ()
+            options = setup.options | {"stain": stain}
+            reference = options.get("stain_reference")
+            if reference and (len(stains) or len(kinds)) > 1 and not suits(stain, reference):
+                del options["stain_reference"]
+            method = kind(replace(setup, options=options, covariates=covariates))
+            _require_inputs(method, rows, "The cohort")
+            tasks, left_out = method.tasks(rows, request, store)
+            _require_kinds(method, tasks)
+            tests: dict[str, Cases] = {}
+            if test_rows is not None:
+                _require_inputs(method, test_rows, "The test cohort")
+                training = {cases.target.name: cases for cases in tasks}
+                found, more = method.tasks(test_rows, replace(request, training=training), store)
+                tests, left_out = {cases.target.name: cases for cases in found}, left_out + more
+            jobs += [Job(method, cases, tests.get(cases.target.name)) for cases in tasks]
+            excluded += left_out
+    if len({job.name.casefold() for job in jobs}) < len(jobs):
+        raise PylorusError("Two targets would share a model folder: rename one of their columns.")
+    return jobs, excluded
+
+
+def _require_inputs(method: Method, rows: pd.DataFrame, which: str) -> None:
+    has = set(rows) | ({"covariates"} if method.setup.covariates else set())
+    if not has & set(method.inputs):
+        raise PylorusError(
+            f"{which} has nothing for '{method.name}' to read: it needs {' or '.join(method.inputs)}. "
+            f"Name the column with --column {method.inputs[0]}=NAME, or pass --files FOLDER."
+        )
+
+
+def _require_kinds(method: Method, tasks: Sequence[Cases]) -> None:
+    for cases in tasks:
+        if cases.target.kind not in method.kinds:
+            raise PylorusError(f"The method '{method.name}' cannot learn {cases.target.kind}.")
