@@ -25,6 +25,7 @@ def test_the_demo_recovers_its_planted_signal_and_says_that_it_is_synthetic(demo
     assert found["models"]["auto"]["auc"]["value"] > 0.9
     assert set(found["groups"]) == {"site", "scanner"}
     assert demo.predicted.predictions["predicted"].tolist() == ["negative", "positive"] * 2
+    assert demo.trained.predictions["unusual"].mean() < 0.25
     assert "slides are synthetic" in demo.trained.report.read_text(encoding="utf-8")
 
 

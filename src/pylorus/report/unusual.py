@@ -15,7 +15,8 @@ def with_unusual(findings: Findings, rows: pd.DataFrame, who: str) -> Findings:
     counted = f"{len(patients):,} of {count(everyone, who)} {'is' if len(patients) == 1 else 'are'}"
     never = " An unusual case is never ruled out." if "ruled_out" in rows else ""
     reasons = odd.reindex(columns=["id", "why_unusual"]).dropna()
-    example = "" if reasons.empty else " For example, {}: {}".format(*reasons.iloc[0])
+    form = " {1}" if len(odd) == 1 else " For example, {0}: {1}"
+    example = "" if reasons.empty else form.format(*reasons.iloc[0])
     if 2 * len(patients) <= everyone:
         text = f"{counted} unlike the training data: {listing(patients, 5)}.{example}{never}"
         return findings + Findings(summary=text)

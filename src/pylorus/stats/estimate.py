@@ -32,4 +32,5 @@ def wilson_interval(share: float, cases: float) -> Estimate:
     pull = Z95**2 / cases
     centre = (share + pull / 2) / (1 + pull)
     margin = sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(float(share), max(0.0, centre - margin), min(1.0, centre + margin))
+    # Rounded, so that an interval that reaches 0 or 1 does so exactly.
+    return Estimate(float(share), *(round(centre + sign * margin, 14) + 0.0 for sign in (-1, 1)))

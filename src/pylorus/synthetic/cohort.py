@@ -15,29 +15,30 @@ from pylorus.synthetic.histology import HISTOLOGIES
 from pylorus.synthetic.slide import Region, Scanner, blob, draw_slide
 
 _WIDTH_UM, _HEIGHT_UM = 1200, 960
-_SITES = (
-    ("Synthetic North", 0.5, Scanner("SYNTHETIC-A")),
-    ("Synthetic South", 0.25, Scanner("SYNTHETIC-B", (1.15, 0.9, 0.8))),
-)
+_SITES = "Synthetic North", "Synthetic South", "Synthetic East", "Synthetic West"
+_SCANNERS = (0.5, Scanner("SYNTHETIC-A")), (0.25, Scanner("SYNTHETIC-B", (1.15, 0.9, 0.8)))
 _COLOURS = {"Normal": "#2e8b57", "Tumor": "#c80000"}
 
 
-def draw_cohort(folder: PathArg, patients: int = 24, seed: int = 0) -> Path:
+def draw_cohort(folder: PathArg, patients: int = 24, seed: int = 0, sites: int = 2) -> Path:
     """Write slides/, annotations/ and cohort.csv. Each site has as many positives as negatives."""
     folder = Path(folder)
     rows = []
     with progress("Drawing synthetic slides", patients, "slides") as advance:
         for number in range(patients):
-            rows.append(_draw_patient(folder, number, np.random.default_rng([seed, number])))
+            rng = np.random.default_rng([seed, number])
+            rows.append(_draw_patient(folder, number, number // 2 % sites, rng))
             advance(1)
     write_csv(folder / "cohort.csv", pd.DataFrame(rows))
     return folder / "cohort.csv"
 
 
-def _draw_patient(folder: Path, number: int, rng: np.random.Generator) -> dict[str, object]:
+def _draw_patient(
+    folder: Path, number: int, site: int, rng: np.random.Generator
+) -> dict[str, object]:
     name = f"synthetic-{number + 1:02}"
     positive = number % 2 == 1
-    site, mpp, scanner = _SITES[number // 2 % len(_SITES)]
+    mpp, scanner = _SCANNERS[site % len(_SCANNERS)]
     seeds = rng.integers(1 << 30, size=3).tolist()
     x, y = _WIDTH_UM / 2, _HEIGHT_UM / 2
     tissue = blob(x, y, 0.85 * x, 0.85 * y, seeds[0])
@@ -56,7 +57,7 @@ def _draw_patient(folder: Path, number: int, rng: np.random.Generator) -> dict[s
         "patient": name,
         "slide": slide,
         "annotation": annotation,
-        "site": site,
+        "site": _SITES[site],
         "ebv": "positive" if positive else "negative",
         "age": int(rng.integers(45, 85)),
         "sex": rng.choice(["female", "male"]),

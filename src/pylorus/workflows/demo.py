@@ -29,7 +29,8 @@ def demo(output: PathArg = "pylorus-demo", encoder: str | None = None) -> Demo:
     folder = output / "synthetic"
     if folder.exists() and not any(folder.glob("slides/synthetic-*")):
         raise PylorusError(f"{folder} is not an earlier demo's. Choose another folder with -o.")
-    everyone = read_table(draw_cohort(folder, _TRAINING + _NEW))
+    # With two sites to each scanner, a held-out site has a scanner that the model has met.
+    everyone = read_table(draw_cohort(folder, _TRAINING + _NEW, sites=4))
     cohort, new = folder / "training.csv", folder / "new.csv"
     write_csv(cohort, everyone[:_TRAINING])
     write_csv(new, everyone[_TRAINING:])
