@@ -128,3 +128,8 @@ def test_strata_match_statsmodels():
     assert log_rank(time, event, high, stratum).p == approx(
         survdiff(time, event, high, strata=stratum)[1]
     )
+
+
+def test_a_group_that_is_never_at_risk_leaves_the_log_rank_test_of_the_others():
+    time, event, group = np.arange(1.0, 14), np.arange(13) > 0, np.repeat([2, 0, 1], [1, 6, 6])
+    assert log_rank(time, event, group).p == approx(log_rank(time[1:], event[1:], group[1:]).p)
