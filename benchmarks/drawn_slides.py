@@ -41,7 +41,7 @@ def _recode(source: Path, path: Path) -> None:
                 return imagecodecs.jpeg2k_encode(pixels[0], 38, codecformat="J2K", reversible=False)
 
             new.write(
-                map(recoded, page.dataoffsets, page.databytecounts),
+                map(recoded, page.dataoffsets, page.databytecounts, strict=True),
                 shape=page.shape, dtype=np.uint8, tile=(TILE, TILE), photometric="rgb",
                 compression=_APERIO_JPEG2000_RGB, **described,
             )  # fmt: skip

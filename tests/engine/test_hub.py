@@ -49,9 +49,9 @@ def hub(tmp_path, monkeypatch):
     server.files, server.in_transit = save_tiny_encoder(tmp_path / "served"), bytes
     server.address = f"{LOOPBACK}:{server.server_port}"
 
-    def only_this_server(host, port, *more):
+    def only_this_server(host, port, *more, **named):
         assert (host, port) == server.server_address
-        return look_up(host, port, *more)
+        return look_up(host, port, *more, **named)
 
     def use(scheme):
         endpoint = f"{scheme}://{server.address}"

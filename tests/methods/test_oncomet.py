@@ -84,6 +84,7 @@ def test_slides_are_decoded_once_for_three_references(tmp_path, monkeypatch):
 
 def test_extra_slides_are_embedded_as_the_cohorts_features_were(tmp_path):
     rows = pd.read_csv(draw_cohort(tmp_path, 10, seed=6))
+    rows = rows.drop(columns="annotation")
     rows["slide"] = [tmp_path / path for path in rows["slide"]]
     small = {"encoder": str(save_tiny_encoder(tmp_path / "encoder")), "tile_px": 32}
     made = pylorus.embed(list(rows["slide"][:8]), tmp_path / "features", **small)

@@ -116,7 +116,7 @@ def known_areas(folder):
         tissue & blob(3600, 2100, 800, 900, 3),
     )
     shapes = dict(zip(CLASSES, (tissue - positive - negative, negative, positive), strict=True))
-    regions = map(Region, ("normal", "tumour", "lymphoid"), shapes.values())
+    regions = map(Region, ("normal", "tumour", "lymphoid"), shapes.values(), strict=True)
     path = draw_slide(folder / "known.svs", (2500, 2000), 2, list(regions))
     with OpenInput(Input("known", "slide", path)) as opened:
         yield opened, shapes

@@ -146,7 +146,7 @@ def test_nothing_that_compares_scores_depends_on_the_offsets_between_folds():
         ]
         for one in (first, second)
     ]
-    assert len(curves[0]) == 2 and all(map(np.array_equal, *curves))
+    assert len(curves[0]) == 2 and all(map(np.array_equal, *curves, strict=True))
 
 
 def test_sites_of_one_class_that_were_not_held_out_prove_nothing():

@@ -290,6 +290,7 @@ def test_a_scene_is_freed_as_soon_as_it_is_dropped(results):
     tiles = weakref.ref(scene().tiles)
     scene().tile(Square(6, 0, 0), False)
     scene().layer(0).png(Square(0, 0, 0))
+    gc.collect()  # A first import may leave garbage that refers to its callers.
     gc.disable()
     try:
         session.forget()

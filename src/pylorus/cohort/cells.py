@@ -140,7 +140,7 @@ def _text_rows(path: Path) -> Iterator[Row]:
         raise PylorusError(
             f"{path.name} cannot be read as a table ({error}). Look for a stray quotation mark."
         ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise PylorusError(f"{path.name} is cut short or is not gzip. Copy it again.") from None
 
 

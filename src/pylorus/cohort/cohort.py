@@ -113,7 +113,7 @@ def with_typed_roles(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_tables(
-    source: TableArg, clinical: "TableArg | None", options: TableOptions
+    source: TableArg, clinical: TableArg | None, options: TableOptions
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     sheet, missing = options.get("sheet"), options.get("missing", ())
     chosen = chosen_roles(options.get("column"))

@@ -106,7 +106,7 @@ def try_numbers(column: pd.Series) -> pd.Series:
         # Python reads 1_2 as twelve.
         if column.dtype != float and "_" in "".join(map(str, column.tolist())):
             raise ValueError
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         refuse_disagreement(column)
         plain = _plain_numbers(column.dropna().unique(), str(column.name))
         values = pd.to_numeric(column.map(plain), errors="coerce").astype(float)

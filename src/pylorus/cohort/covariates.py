@@ -130,7 +130,9 @@ class CovariateEncoder(Frozen):
             else:
                 measured[str(name)] = values
         ranges = fit_ranges(measured)
-        numeric = dict(zip(measured, map(_number, measured.values(), ranges), strict=True))
+        numeric = dict(
+            zip(measured, map(_number, measured.values(), ranges, strict=True), strict=True)
+        )
         return cls(numeric=numeric, categories=categories, complete=_complete(typed))
 
     @property

@@ -23,7 +23,7 @@ _CAN_STAND_IN = {"slide": "image", "image": "slide"}
 
 
 def read_inputs(
-    inputs: "TableArg | Sequence[TableArg]",
+    inputs: TableArg | Sequence[TableArg],
     options: TableOptions | None = None,
     kinds: Sequence[str] = KINDS,
 ) -> Cohort:

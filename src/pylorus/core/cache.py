@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from stat import S_ISDIR
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
@@ -20,8 +20,6 @@ from pylorus.core.scratch import writing_in
 # A file system's clock may tick this slowly, so a younger file could change and keep its stamp.
 _SETTLED_AFTER_NS = 2 * 10**9
 _QUICK_TO_READ_BYTES = 1 << 20
-
-Fact = TypeVar("Fact")
 
 
 def cache_root() -> Path:
@@ -58,7 +56,9 @@ def stamps(path: Path) -> list[Stamp]:
     return [Stamp(file.st_size, file.st_mtime_ns, file.st_ctime_ns) for file in each]
 
 
-def while_unchanged(path: Path, work_out: Callable[[Path], Fact], afresh: bool = False) -> Fact:
+def while_unchanged[Fact](
+    path: Path, work_out: Callable[[Path], Fact], afresh: bool = False
+) -> Fact:
     """`work_out(path)`, which reads the whole file, or its answer when the file was last read."""
     status = path.stat()
     if status.st_size < _QUICK_TO_READ_BYTES:

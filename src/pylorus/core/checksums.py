@@ -59,7 +59,7 @@ def read_checked_value(path: Path) -> Any:
     """None if it is missing or damaged."""
     try:
         return (verified(json.loads(path.read_bytes())) or {}).get("value")
-    except (FileNotFoundError, ValueError, AttributeError):
+    except FileNotFoundError, ValueError, AttributeError:
         return None
 
 

@@ -63,7 +63,7 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_csv(path: Path, table: "pd.DataFrame") -> None:
+def write_csv(path: Path, table: pd.DataFrame) -> None:
     """A CSV that Excel opens with its letters intact and without running any cell."""
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]).columns:

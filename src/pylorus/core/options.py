@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from pylorus.core.errors import unknown
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PathArg: TypeAlias = str | PathLike[str]
-TableArg: TypeAlias = "PathArg | pd.DataFrame"
-Names: TypeAlias = str | Sequence[str]
+type PathArg = str | PathLike[str]
+type TableArg = "PathArg | pd.DataFrame"
+type Names = str | Sequence[str]
 
 
 class TableOptions(TypedDict, total=False):

@@ -35,7 +35,7 @@ class Recipe(Frozen):
         """Equal where the features are, whatever the encoder's folder is called."""
         return self.model_copy(update={"encoder": ""}).digest()
 
-    def can_share_a_model(self, other: "Recipe") -> bool:
+    def can_share_a_model(self, other: Recipe) -> bool:
         """Our tissue rules differ in the artefacts that they leave out, not in a tile's features."""
         if {self.tissue_rule, other.tissue_rule} <= set(TISSUE_RULES):
             other = other.model_copy(update={"tissue_rule": self.tissue_rule})

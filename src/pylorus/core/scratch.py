@@ -137,7 +137,7 @@ def _abandoned(path: Path, machine: str, pid: str) -> bool:
         touched = max(each.stat().st_mtime for each in [path, *path.glob("*")])
     except psutil.NoSuchProcess:
         return True
-    except (OSError, psutil.Error):
+    except OSError, psutil.Error:
         return False
     return time.time() - touched > _ABANDONED_AFTER_S
 

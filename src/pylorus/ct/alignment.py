@@ -89,7 +89,7 @@ def paint(canvas: np.ndarray, mask: Volume, ct: Volume, name: str) -> None:
 
     reach = ct.patient_to_index(outlined.corners(0.5))
     low = np.maximum(np.floor(reach.min(0)), 0).astype(int)
-    box = tuple(map(slice, low, np.ceil(reach.max(0)).astype(int) + 1))
+    box = tuple(map(slice, low, np.ceil(reach.max(0)).astype(int) + 1, strict=True))
     grid = ct.holding(canvas).cropped(box).to_itk()
     moved = sitk.Resample(outlined.to_itk(), grid, sitk.Transform(), sitk.sitkNearestNeighbor)
     canvas[box] |= sitk.GetArrayViewFromImage(moved) > 0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,6 @@ from pylorus.ct.plausibility import require_lesion_on_ct
 from pylorus.ct.radiomics.params import Params
 from pylorus.ct.volume import widened
 from pylorus.engine.measures import Arrays, CachedMeasure, Opened
-
-T = TypeVar("T")
 
 _CONTEXT_MM = 30
 _READING_RULE = 2  # In the cache's keys. Raise it when the same files may give other voxels.
@@ -65,7 +63,7 @@ class OpenScan(Opened):
         return upright
 
 
-class LesionMeasure(CachedMeasure[T]):
+class LesionMeasure[T](CachedMeasure[T]):
     activity = "Measuring"
     folder = "lesions"
 

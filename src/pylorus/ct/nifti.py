@@ -22,7 +22,7 @@ def require_length(path: Path, expected_bytes: float) -> None:
     try:
         with _unpacked(path) as stream:
             length = stream.seek(0, 2)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except EOFError, zlib.error, gzip.BadGzipFile:
         length = 0
     if length < expected_bytes:
         raise InputError(f"{path.name} is incomplete or damaged: copy it again.")

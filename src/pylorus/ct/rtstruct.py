@@ -135,7 +135,7 @@ def _filled(
     low, high = (
         np.clip(end, 0, shape).astype(int) for end in (ring.min(0), ring.max(0).round() + 1)
     )
-    box = tuple(map(slice, low, high))
+    box = tuple(map(slice, low, high, strict=True))
     if traced and (high > low).all():
         corners = [np.ascontiguousarray((ring.round() - low)[:, ::-1], np.int32)]
         covered = cv2.fillPoly(np.zeros(high - low, np.uint8), corners, 1)

@@ -24,7 +24,7 @@ class Volume:
     series: str = ""
     modality: str = ""
     #: A NIfTI file states its position twice. Where the two disagree, this is the other one.
-    other_position: "Volume | None" = None
+    other_position: Volume | None = None
 
     @classmethod
     def from_itk(cls, image: sitk.Image) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,11 +17,10 @@ from pylorus.engine.memo import key_of
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
 Arrays = Mapping[str, np.ndarray]
 
 
-class Measure(ABC, Generic[T]):
+class Measure[T](ABC):
     """A frozen dataclass, whose printed fields decide its result."""
 
     #: For the progress bar.
@@ -38,23 +37,23 @@ class Measure(ABC, Generic[T]):
         return 0
 
     @property
-    def builds_on(self) -> Sequence["Measure"]:
+    def builds_on(self) -> Sequence[Measure]:
         """Measures that `take` asks for, and that the cache does not hold."""
         return ()
 
     @abstractmethod
-    def inputs(self, rows: "pd.DataFrame", options: Mapping[str, Any]) -> Mapping[str, Hashable]:
+    def inputs(self, rows: pd.DataFrame, options: Mapping[str, Any]) -> Mapping[str, Hashable]:
         """The input of each of a cohort's rows, by id."""
 
     @abstractmethod
-    def open(self, item: Any) -> "Opened": ...
+    def open(self, item: Any) -> Opened: ...
 
     @abstractmethod
     def take(self, opened: Any) -> T:
         """Do the work. Others ask through `Opened.take` or a `Store`, which do it only once."""
 
 
-class CachedMeasure(Measure[T]):
+class CachedMeasure[T](Measure[T]):
     """A measure whose results are kept on disk, for later commands too.
 
     This is the one cache of work on inputs. Facts about networks go through `memo`, and a file's
@@ -107,7 +106,7 @@ class Opened(ABC):
     def identity(self) -> object:
         """Changes with the input's content, and with how it is read."""
 
-    def take(self, measure: Measure[T]) -> T:
+    def take[T](self, measure: Measure[T]) -> T:
         if measure.key not in self.taken:
             try:
                 self.taken[measure.key] = self._through_cache(measure)
@@ -117,7 +116,7 @@ class Opened(ABC):
             raise value
         return value
 
-    def _through_cache(self, measure: Measure[T]) -> T:
+    def _through_cache[T](self, measure: Measure[T]) -> T:
         if not (self.uses_cache and isinstance(measure, CachedMeasure)):
             return measure.take(self)
         if is_intact(path := measure.path(self)):

@@ -3,12 +3,10 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pylorus.core.cache import cache_folder
 from pylorus.core.checksums import read_checked_value, write_checked_value
-
-Fact = TypeVar("Fact")
 
 
 def key_of(*parts: object) -> str:
@@ -24,7 +22,7 @@ def remember(key: str, fact: object) -> None:
     write_checked_value(_path(key), fact)
 
 
-def remembered(key: str, work_out: Callable[[], Fact]) -> Fact:
+def remembered[Fact](key: str, work_out: Callable[[], Fact]) -> Fact:
     if (fact := recall(key)) is None:
         remember(key, fact := work_out())
     return fact

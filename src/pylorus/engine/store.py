@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pylorus.core.errors import PylorusError
 from pylorus.core.progress import progress
@@ -16,7 +16,6 @@ from pylorus.engine.measures import CachedMeasure, Measure, Opened
 if TYPE_CHECKING:
     import pandas as pd
 
-T = TypeVar("T")
 
 _HELD_BYTES = 1 << 17  # Larger results wait in the cache, so that memory does not grow with them.
 
@@ -25,18 +24,18 @@ class Need(NamedTuple):
     """A measure of some of a cohort's rows."""
 
     measure: Measure | None
-    rows: "pd.DataFrame"
+    rows: pd.DataFrame
     #: Whether an input still counts if this fails.
     optional: bool = False
     #: Runs in this process once the measures are taken, and names further inputs that fail.
-    check: Callable[["Store"], list[Exclusion]] | None = None
+    check: Callable[[Store], list[Exclusion]] | None = None
 
 
 class Training(NamedTuple):
     """A slow fit that several folds or methods may ask for. Its key covers all that it learns from."""
 
     key: str
-    run: Callable[["Store"], Any]
+    run: Callable[[Store], Any]
 
 
 class _OnDisk(NamedTuple):
@@ -71,13 +70,13 @@ class Store:
                 failures.setdefault(item.id, item)
         return list(failures.values())
 
-    def get(self, measure: Measure[T], rows: "pd.DataFrame") -> "Measured[T]":
+    def get[T](self, measure: Measure[T], rows: pd.DataFrame) -> Measured[T]:
         """Each row's result, by id. What was not prepared is taken now."""
         inputs = measure.inputs(rows, self.options)
         self._take([(measure, inputs)])
         return Measured(measure, self._outcomes(measure, inputs))
 
-    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """For what is made from several inputs, such as a stain reference. It stays in memory."""
         if key not in self._made:
             self._made[key] = make()
@@ -136,7 +135,7 @@ class Store:
         return {key: own[key] for key in keys & own.keys() if not isinstance(own[key], Failure)}
 
 
-class Measured(Mapping[str, T]):
+class Measured[T](Mapping[str, T]):
     """The results of the inputs that could be measured, by id, and the `reasons` of the rest."""
 
     def __init__(self, measure: Measure[T], outcomes: Mapping[str, Any]) -> None:

@@ -77,6 +77,6 @@ class Observed:
             gradient = np.r_[(error * scores).sum(), (groups.T @ error).ravel()]
             return self.losses(scaled).sum(), gradient
 
-        start = np.r_[limits[0], np.zeros(np.prod(shape))]
+        start = np.r_[limits[0], np.zeros(shape[0] * shape[1])]
         best = minimize(loss, start, jac=True, bounds=[limits, *[(-30, 30)] * (len(start) - 1)]).x
         return float(best[0]), best[1:].reshape(shape)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,6 @@ from pylorus.learn.cases import Cases
 
 if TYPE_CHECKING:
     from pylorus.slides.tile_map import TileMap
-
-M = TypeVar("M")
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,7 @@ class Prediction:
     #: Finer results, such as those of tiles. Validation gathers them over the folds.
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     #: The map of an input, by its id, if it has one. Each is made only when it is written.
-    map_of: Callable[[str], "TileMap | None"] | None = None
+    map_of: Callable[[str], TileMap | None] | None = None
     #: By input id: maps of pixels or nuclei, which are too large to return and are already written.
     pictures: Mapping[str, Path] = field(default_factory=dict)
 
@@ -76,7 +74,7 @@ class Fit:
     calibrated: bool = False
 
 
-def cross_fit(
+def cross_fit[M](
     inner: Sequence[np.ndarray],
     width: int,
     fit: Callable[[np.ndarray], M | None],

@@ -67,7 +67,7 @@ class StoredModel(NamedTuple):
     folder: Path
     card: ModelCard
     #: The models that are applied with it, itself among them.
-    beside: Sequence["StoredModel"] = ()
+    beside: Sequence[StoredModel] = ()
 
 
 def stored_models(path: Path, method: str | None = None) -> list[StoredModel]:

@@ -28,7 +28,7 @@ class Target(Frozen):
     classes: tuple[str, ...] = ()
 
     @property
-    def outcome(self) -> "Outcome":
+    def outcome(self) -> Outcome:
         return _OUTCOMES[self.kind](self.classes)
 
     @property
@@ -73,7 +73,7 @@ class Outcome:
         """Each case's negative log-likelihood."""
         raise NotImplementedError
 
-    def network_loss(self, linear: "Tensor", observed: "Tensor") -> "Tensor":
+    def network_loss(self, linear: Tensor, observed: Tensor) -> Tensor:
         """The mean of `losses`, with gradients."""
         raise NotImplementedError
 
@@ -95,7 +95,7 @@ class Outcome:
         """Fields of a `Decision`, from held-out scores."""
         return {}
 
-    def calls(self, reported: np.ndarray, decision: "Decision", usual: np.ndarray) -> Arrays:
+    def calls(self, reported: np.ndarray, decision: Decision, usual: np.ndarray) -> Arrays:
         """Columns of predictions.csv, the main call first."""
         return {}
 
@@ -126,7 +126,7 @@ class Classes(Outcome):
     def losses(self, linear: np.ndarray, observed: np.ndarray) -> np.ndarray:
         return logsumexp(linear, axis=1) - (observed * linear).sum(axis=1)
 
-    def network_loss(self, linear: "Tensor", observed: "Tensor") -> "Tensor":
+    def network_loss(self, linear: Tensor, observed: Tensor) -> Tensor:
         return -(linear.log_softmax(1) * observed).sum(1).mean()
 
     def softened(self, observed: np.ndarray) -> np.ndarray:
@@ -153,7 +153,7 @@ class Classes(Outcome):
         positive, score = observed[:, 1] == 1, reported[:, 1]
         return {name: float(np.clip(rule(positive, score), 0, 1)) for name, rule in rules.items()}
 
-    def calls(self, reported: np.ndarray, decision: "Decision", usual: np.ndarray) -> Arrays:
+    def calls(self, reported: np.ndarray, decision: Decision, usual: np.ndarray) -> Arrays:
         names = np.array(self.classes)
         if len(names) > 2:
             return {"predicted": names[reported.argmax(axis=1)]}
@@ -198,13 +198,13 @@ class Survival(Outcome):
     def losses(self, linear: np.ndarray, observed: np.ndarray) -> np.ndarray:
         return (self.expected(linear, observed) - observed[:, :1] * linear)[:, 0]
 
-    def network_loss(self, linear: "Tensor", observed: "Tensor") -> "Tensor":
+    def network_loss(self, linear: Tensor, observed: Tensor) -> Tensor:
         return (observed[:, 1:] * linear.exp() - observed[:, :1] * linear).mean()
 
     def cut_points(self, reported: np.ndarray, observed: np.ndarray) -> dict[str, float]:
         return {"risk_cut": float(np.median(reported))}
 
-    def calls(self, reported: np.ndarray, decision: "Decision", usual: np.ndarray) -> Arrays:
+    def calls(self, reported: np.ndarray, decision: Decision, usual: np.ndarray) -> Arrays:
         return {"risk_group": np.where(reported[:, 0] > decision.risk_cut, "high", "low")}
 
 

@@ -29,7 +29,7 @@ from pylorus.learn.tiles.settings import TileSettings
 from pylorus.learn.tiles.slide_map import ClassMap
 from pylorus.learn.validation import Validation
 from pylorus.methods.base import Account
-from pylorus.methods.base.pixels import TileMethod, TileSettingsT, describe_classifier
+from pylorus.methods.base.pixels import TileMethod, describe_classifier
 from pylorus.report.maps import class_colours
 from pylorus.slides.inputs import PIXEL_KINDS, all_have_a_scale, pixel_inputs
 from pylorus.slides.opened import ONE_TILE, OpenInput
@@ -79,7 +79,7 @@ class TilesModel(Model):
         return self.classifier.save(folder) | {"labelled": self.labelled}
 
 
-class Tiles(TileMethod[TileSettingsT]):
+class Tiles[SettingsT: TileSettings](TileMethod[SettingsT]):
     name = "tiles"
     settings_type: Any = TileSettings
     inputs: ClassVar[tuple[str, ...]] = PIXEL_KINDS

@@ -173,7 +173,7 @@ def _patient_plot(patients: pd.DataFrame, classes: Sequence[str], unit: str) -> 
 
 
 def _dots(
-    axes: "Axes", groups: Mapping[str, tuple[pd.Series, pd.Series]], classes: Sequence[str]
+    axes: Axes, groups: Mapping[str, tuple[pd.Series, pd.Series]], classes: Sequence[str]
 ) -> None:
     rng = np.random.default_rng(0)
     for place, (values, truth) in enumerate(groups.values()):
@@ -185,6 +185,6 @@ def _dots(
     axes.set(xticks=range(len(groups)), xticklabels=list(groups), xlim=(-0.5, len(groups) - 0.5))
 
 
-def _legend(axes: "Axes", classes: Sequence[str]) -> None:
+def _legend(axes: Axes, classes: Sequence[str]) -> None:
     names = [style.short(name) for name in classes]
     axes.figure.legend(axes.lines[:2], names, loc="outside lower center", ncols=2)

@@ -74,7 +74,7 @@ def _median(median: Estimate) -> str:
 
 def _figure(
     curves: dict[str, KaplanMeier], title: str, time_name: str, p: float
-) -> tuple["Figure", np.ndarray]:
+) -> tuple[Figure, np.ndarray]:
     end = max(curve.time[-1] for curve in curves.values()) or 1
     with new_figure(FULL, 3.9) as figure:
         axes, counts = figure.subplots(2, height_ratios=[6, 1])

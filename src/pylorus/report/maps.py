@@ -62,7 +62,7 @@ def heat_map(
     label: str,
     limits: tuple[float, float] | None = (0, 1),
     title: str = "",
-) -> "Figure":
+) -> Figure:
     """One value for each tile, averaged where tiles overlap. No `limits` means the values' own."""
     mosaic = average_overlaps(coords, span, values, backdrop.shape, backdrop.size)
     low, high = limits or (None, None)
@@ -76,7 +76,7 @@ def heat_map(
 
 def class_map(
     backdrop: Backdrop, labels: np.ndarray, colours: Mapping[str, str], title: str = ""
-) -> "Figure":
+) -> Figure:
     """`labels` is a raster of any size over the slide: indices into `colours`, or -1 for none.
 
     For tiles' probabilities, that is `average_overlaps(...).top_class()`.
@@ -92,7 +92,7 @@ def class_map(
     return axes.figure
 
 
-def region_map(backdrop: Backdrop, regions: Sequence["Region"], title: str = "") -> "Figure":
+def region_map(backdrop: Backdrop, regions: Sequence[Region], title: str = "") -> Figure:
     """Annotations as they were read: areas with their holes, lines and points."""
     import shapely
     from matplotlib.collections import LineCollection, PathCollection
@@ -118,7 +118,7 @@ def region_map(backdrop: Backdrop, regions: Sequence["Region"], title: str = "")
     return axes.figure
 
 
-def save_map(path: Path, figure: "Figure") -> None:
+def save_map(path: Path, figure: Figure) -> None:
     write_bytes(path, style.render_png(figure, dpi=200))
 
 
@@ -139,13 +139,13 @@ def _canvas(backdrop: Backdrop, title: str) -> Iterator[Any]:
         _scale_bar(axes, backdrop)
 
 
-def _overlay(axes: "Axes", backdrop: Backdrop, pixels: np.ndarray, **colouring: Any) -> Any:
+def _overlay(axes: Axes, backdrop: Backdrop, pixels: np.ndarray, **colouring: Any) -> Any:
     extent = (0, backdrop.size[0], backdrop.size[1], 0)
     opacity = 1 if backdrop.thumbnail is None else _OVERLAY
     return axes.imshow(pixels, extent=extent, alpha=opacity, interpolation="nearest", **colouring)
 
 
-def _legend(axes: "Axes", colours: Mapping[str, str]) -> None:
+def _legend(axes: Axes, colours: Mapping[str, str]) -> None:
     from matplotlib.patches import Patch
 
     patches = [Patch(color=colour) for colour in colours.values()]
@@ -153,7 +153,7 @@ def _legend(axes: "Axes", colours: Mapping[str, str]) -> None:
     axes.legend(patches, names, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _scale_bar(axes: "Axes", backdrop: Backdrop) -> None:
+def _scale_bar(axes: Axes, backdrop: Backdrop) -> None:
     """Under the map, where it hides no tissue. In pixels where their size is unknown."""
     from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 

@@ -62,7 +62,7 @@ def rulers(terms: Sequence[Term], intercept: float, outcome: str) -> list[Ruler]
     return [*found, (f"Probability of {outcome}", 100 * needed[possible] / most, labels)]
 
 
-def nomogram(terms: Sequence[Term], intercept: float, outcome: str) -> "Figure":
+def nomogram(terms: Sequence[Term], intercept: float, outcome: str) -> Figure:
     drawn = rulers(terms, intercept, outcome)
     with style.new_figure(style.FULL, 0.3 + 0.42 * len(drawn)) as figure:
         axes = figure.subplots()

@@ -57,7 +57,7 @@ class Plot:
     """A figure from `style.new_figure`, also saved as figures/<name>.svg and .png."""
 
     name: str
-    figure: "Figure"
+    figure: Figure
     caption: str = ""
 
 
@@ -87,7 +87,7 @@ class Findings:
     metrics: Mapping[str, Any] = field(default_factory=dict)
     summary: str = ""
 
-    def __add__(self, other: "Findings") -> "Findings":
+    def __add__(self, other: Findings) -> Findings:
         return Findings(
             [*self.sections, *other.sections],
             _merged(self.metrics, other.metrics),

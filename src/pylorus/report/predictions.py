@@ -21,8 +21,8 @@ _MOST_ROWS = 200
 
 def prediction_findings(
     table: pd.DataFrame,
-    target: "Target",
-    decision: "Decision",
+    target: Target,
+    decision: Decision,
     name: str,
     pictures: Mapping[str, Path],
 ) -> Findings:

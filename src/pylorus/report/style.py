@@ -41,7 +41,7 @@ def short(label: object, width: int = 28) -> str:
     return "\n".join(lines[:2]) + ("…" if len(lines) > 2 else "")
 
 
-def legend(axes: "Axes", corner: Any) -> None:
+def legend(axes: Axes, corner: Any) -> None:
     """In a corner of the axes, or beneath them where it would hide the data."""
     entries = len(axes.get_legend_handles_labels()[1])
     if entries > 6:
@@ -53,7 +53,7 @@ def legend(axes: "Axes", corner: Any) -> None:
 
 
 @contextmanager
-def new_figure(width: float = HALF, height: float = 3.3) -> Iterator["Figure"]:
+def new_figure(width: float = HALF, height: float = 3.3) -> Iterator[Figure]:
     """A figure in the house style, to be drawn inside the `with` block."""
     from matplotlib.figure import Figure
 
@@ -61,14 +61,14 @@ def new_figure(width: float = HALF, height: float = 3.3) -> Iterator["Figure"]:
         yield Figure(figsize=(width, height), layout="constrained")
 
 
-def render_png(figure: "Figure", dpi: int = 300) -> bytes:
+def render_png(figure: Figure, dpi: int = 300) -> bytes:
     png = io.BytesIO()
     with _house_style():
         figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
     return png.getvalue()
 
 
-def render(figure: "Figure") -> tuple[bytes, bytes]:
+def render(figure: Figure) -> tuple[bytes, bytes]:
     """The figure as SVG and as 300 dpi PNG."""
     svg, png = io.BytesIO(), render_png(figure)
     with _house_style():

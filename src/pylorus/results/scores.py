@@ -28,8 +28,8 @@ def write_source(
     folder: Path,
     cohort: TableArg,
     options: TableOptions,
-    test: "TableArg | None" = None,
-    test_clinical: "TableArg | None" = None,
+    test: TableArg | None = None,
+    test_clinical: TableArg | None = None,
 ) -> None:
     """Record where a run's tables lie, so that it needs no copy of their clinical columns."""
     reading = {
@@ -42,7 +42,7 @@ def write_source(
     write_json(folder / _SOURCE, {"format_version": 1, **tables, "options": reading})
 
 
-def _paths(cohort: "TableArg | None", clinical: "TableArg | None") -> dict[str, str]:
+def _paths(cohort: TableArg | None, clinical: TableArg | None) -> dict[str, str]:
     tables = {"cohort": cohort, "clinical": clinical}
     if any(isinstance(table, pd.DataFrame) for table in tables.values()):
         return {}

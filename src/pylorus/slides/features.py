@@ -37,7 +37,7 @@ class Origin(Frozen):
     tile_px: int | None = None
     recipe: Recipe | None = None
 
-    def matches(self, other: "Origin") -> bool:
+    def matches(self, other: Origin) -> bool:
         if self.recipe and other.recipe:
             same_scale = self.tile_um == other.tile_um
             return same_scale and self.recipe.can_share_a_model(other.recipe)

@@ -72,4 +72,4 @@ def _is_painted(path: Path) -> bool:
     except InputError:
         return False
     painted = np.isin(codes, [int(colour[1:], 16) for colour in COLOURS])
-    return painted.sum() > 0.8 * np.count_nonzero(codes)
+    return bool(painted.sum() > 0.8 * np.count_nonzero(codes))

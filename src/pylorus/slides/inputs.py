@@ -77,7 +77,7 @@ class Input:
         return tissue
 
 
-def pixel_inputs(rows: "pd.DataFrame", options: Mapping[str, Any]) -> dict[str, Input]:
+def pixel_inputs(rows: pd.DataFrame, options: Mapping[str, Any]) -> dict[str, Input]:
     """Of the rows that have a slide or an image, by id."""
     columns = ["id", "mpp", "region", *PIXEL_KINDS, *_COMPANIONS]
     cells = rows.reindex(columns=columns).astype(object)

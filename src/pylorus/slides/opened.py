@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
     from pylorus.engine.runtime import Runner
 
-T = TypeVar("T")
 
 MAX_UNSCALED_SIDE = 4096
 ONE_TILE = 1.25  # an image up to this many tiles wide is itself a tile
@@ -115,9 +114,7 @@ class OpenInput(Opened):
             self._transforms[key] = tile_transform(stain, slide, on_device)
         return self._transforms[key]
 
-    def tiles(
-        self, grid: TileGrid, transform: Transform | None = None
-    ) -> Generator[Tile, None, None]:
+    def tiles(self, grid: TileGrid, transform: Transform | None = None) -> Generator[Tile]:
         if self.item.is_scaled:
             self.slide.corrupt.clear()  # What is lost is weighed against these tiles alone.
             yield from stream_tiles(self.slide, grid, transform)
@@ -128,11 +125,11 @@ class OpenInput(Opened):
 
     def through(
         self,
-        runner: "Runner",
+        runner: Runner,
         grid: TileGrid,
         stains: Sequence[Stain] = (Stain(),),
         augment: Callable[[Tile], np.ndarray] | None = None,
-    ) -> Generator[tuple[Tile, np.ndarray], None, None]:
+    ) -> Generator[tuple[Tile, np.ndarray]]:
         """The one loop of tiles through a network: each readable tile, once in each of the `stains`."""
         on_device = runner.device != "cpu" and not augment
         transforms = [self.stain_transform(stain, on_device) for stain in stains]
@@ -174,15 +171,15 @@ class OpenInput(Opened):
         return TileGrid(np.array([(x, y) for y in ys for x in xs]), span, size_px, span)
 
 
-class PixelMeasure(Measure[T]):
-    def inputs(self, rows: "pd.DataFrame", options: Mapping[str, Any]) -> dict[str, Input]:
+class PixelMeasure[T](Measure[T]):
+    def inputs(self, rows: pd.DataFrame, options: Mapping[str, Any]) -> dict[str, Input]:
         return pixel_inputs(rows, options)
 
     def open(self, item: Input) -> OpenInput:
         return OpenInput(item)
 
 
-class CachedPixelMeasure(PixelMeasure[T], CachedMeasure[T]):
+class CachedPixelMeasure[T](PixelMeasure[T], CachedMeasure[T]):
     pass
 
 

@@ -18,7 +18,7 @@ _KEPT_BYTES = 256 << 20
 class StoredTile:
     """Decoded by the first thread that needs it, and freed with the last region that does."""
 
-    def __init__(self, view: "View", column: int, row: int) -> None:
+    def __init__(self, view: View, column: int, row: int) -> None:
         self.view, self.column, self.row = view, column, row
         self.corrupt = False
         self._lock = threading.Lock()
@@ -40,7 +40,7 @@ class StoredTile:
 class Cutout:
     """A region that is planned and not yet decoded."""
 
-    view: "View"
+    view: View
     box: tuple[int, int, int, int]  # in the view's pixels
     tiles: list[StoredTile]
 

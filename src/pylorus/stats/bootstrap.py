@@ -61,6 +61,6 @@ class Bootstrap:
         return sparse.csr_array((amount, (cell, self._unit[patient])), shape) @ self._weights
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+def ratio(top: np.ndarray | float, bottom: np.ndarray) -> np.ndarray:
     """NaN where there is nothing to divide by."""
     return top / np.where(bottom > 0, bottom, np.nan)

@@ -30,7 +30,7 @@ class Confusion:
         patient: np.ndarray,
         bootstrap: Bootstrap,
         repeats: int = 1,
-    ) -> "Confusion":
+    ) -> Confusion:
         cell, cells = truth * classes + predicted, classes**2
         counts = [np.bincount(cell, None, cells), bootstrap.counts(patient, cell, cells)]
         stacked = np.column_stack(counts).reshape(classes, classes, -1) / repeats

@@ -82,7 +82,7 @@ def log_rank(
         untied = whole.events * (whole.at_risk - whole.events) / np.maximum(whole.at_risk - 1, 1)
         expected += whole.events @ share
         variance += np.diag(untied @ share) - (share.T * untied) @ share
-    observed = np.bincount(group[event], None, groups)
+    observed = np.bincount(group, event, groups)
     excess, freedom = observed - expected, np.linalg.matrix_rank(variance, 1e-9)
     inverse = np.linalg.pinv(variance, 1e-9, hermitian=True)
     statistic = float(excess @ inverse @ excess) / inflation if freedom else nan

@@ -52,7 +52,7 @@ def draw_texture(kind: Histology, mpp: float, rng: np.random.Generator) -> np.nd
     return cv2.add(smooth, _grain(), dtype=cv2.CV_8U)
 
 
-def _draw_glands(canvas: "_Canvas", kind: Histology, rng: np.random.Generator) -> None:
+def _draw_glands(canvas: _Canvas, kind: Histology, rng: np.random.Generator) -> None:
     across = max(1, round(canvas.side_um * kind.glands**0.5 / 1000))
     cells = np.array(list(product(range(across), repeat=2)), float)
     centres = (

@@ -4,13 +4,9 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Generic, TypeVar
-
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
 
 
-def once(make: Callable[[], Value]) -> Callable[[], Value]:
+def once[Value](make: Callable[[], Value]) -> Callable[[], Value]:
     """The first caller does the work and the others wait for it. A failure is tried again."""
     lock, kept = threading.Lock(), cache(make)
 
@@ -21,7 +17,7 @@ def once(make: Callable[[], Value]) -> Callable[[], Value]:
     return get
 
 
-class Recent(Generic[Key, Value]):
+class Recent[Key: Hashable, Value]:
     """The few values that were last asked for, each made once."""
 
     def __init__(self, make: Callable[[Key], Value], most: int) -> None:

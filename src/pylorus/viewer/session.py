@@ -91,12 +91,12 @@ class Session:
         source = self.folder.sources[number]
         return Scene(self.folder, self.models, source, partial(self._palette, source))
 
-    def _scan(self, number: int) -> "Scan":
+    def _scan(self, number: int) -> Scan:
         from pylorus.viewer.scan import Scan
 
         return Scan(self.folder, self.folder.sources[number])
 
-    def _specimen(self, name: str) -> "SpecimenEditor":
+    def _specimen(self, name: str) -> SpecimenEditor:
         from pylorus.viewer.specimen import SpecimenEditor
 
         if not self.folder.map_settings or name not in set(self.folder.results["id"]):

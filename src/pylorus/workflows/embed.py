@@ -34,7 +34,7 @@ class EmbedResult(Result):
 
 @clustered
 def embed(
-    inputs: "TableArg | Sequence[TableArg]",
+    inputs: TableArg | Sequence[TableArg],
     output: PathArg = "pylorus-embed",
     *,
     shard: str | None = None,

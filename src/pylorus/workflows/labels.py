@@ -34,10 +34,10 @@ class Labelled(Result):
 
 def labels(
     mutations: TableArg,
-    copy_number: "TableArg | None" = None,
+    copy_number: TableArg | None = None,
     output: PathArg | None = None,
     *,
-    pathways: "TableArg | None" = None,
+    pathways: TableArg | None = None,
     genes: Names | None = None,
 ) -> Labelled:
     """Label each patient as altered or unaltered in each pathway, and in each of `genes`."""

@@ -62,15 +62,15 @@ class LesionMaps(Result):
 
 @clustered
 def map(
-    source: "TableArg | Result",
+    source: TableArg | Result,
     output: PathArg,
     *,
     interval: float | None = None,
     tumour: Names | None = None,
     tumour_free: Names | None = None,
-    layout: "TableArg | None" = None,
+    layout: TableArg | None = None,
     photo: PathArg | None = None,
-    landmarks: "TableArg | None" = None,
+    landmarks: TableArg | None = None,
     config: PathArg | None = None,
     **options: Unpack[SlideOptions],
 ) -> LesionMaps:
@@ -116,7 +116,7 @@ def draw_maps(
     series: Series,
     settings: MapSettings,
     output: Path,
-    layout: "TableArg | None" = None,
+    layout: TableArg | None = None,
     options: SlideOptions | None = None,
     may_fail: Collection[str] | None = None,
 ) -> LesionMaps:

@@ -36,7 +36,7 @@ class NucleiResult(Result):
 
 @clustered
 def nuclei(
-    inputs: "TableArg | Sequence[TableArg]",
+    inputs: TableArg | Sequence[TableArg],
     output: PathArg = "pylorus-nuclei",
     *,
     model: PathArg | None = None,

@@ -39,8 +39,8 @@ class StainResult(Result):
 
 @clustered
 def stain(
-    source: "TableArg | Sequence[TableArg]",
-    target: "TableArg | Sequence[TableArg]",
+    source: TableArg | Sequence[TableArg],
+    target: TableArg | Sequence[TableArg],
     output: PathArg,
     *,
     steps: int = 2000,
@@ -88,7 +88,7 @@ def stain(
 
 def _sample_set(
     role: str,
-    given: "TableArg | Sequence[TableArg]",
+    given: TableArg | Sequence[TableArg],
     tiling: Tiling,
     seed: int,
     options: SlideOptions,

@@ -49,7 +49,7 @@ def _redraw_maps(folder: Folder) -> None:
     draw_maps(series, MapSettings.read(folder.path), folder.path, may_fail=may_fail)
 
 
-def view(folder: "PathArg | Result", *, port: int = 0, browser: bool = True) -> Viewer:
+def view(folder: PathArg | Result, *, port: int = 0, browser: bool = True) -> Viewer:
     """Serve what `train`, `predict`, `nuclei`, `map` or `embed` wrote. Port 0 is any free one."""
     path = Path(folder_of(folder))
     server = Server(Session(Folder(path), _redraw_maps), port)

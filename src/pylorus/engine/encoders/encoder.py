@@ -53,7 +53,7 @@ class Encoder:
     def config(self) -> dict[str, Any]:
         return _read_json(self.weights_file.with_name(CONFIGS[0]))
 
-    def build(self, tile_px: int | None = None) -> "torch.nn.Module":
+    def build(self, tile_px: int | None = None) -> torch.nn.Module:
         """The module from normalised NCHW tiles to N x D features."""
         from pylorus.engine.encoders.modules import build_encoder
 
@@ -229,5 +229,5 @@ def _require_known_scaling(encoder: Encoder) -> None:
 def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise PylorusError(f"{path} is damaged: copy or download the encoder again.") from None

@@ -77,7 +77,7 @@ def _usually_imagenet(folder: Path) -> bool:
 
 def _download(hub_id: str) -> Path:
     note(f"Downloading {hub_id} from the Hugging Face hub.")
-    with _explained(hub_id), _no_telemetry():
+    with _explained(hub_id), _client_settings():
         for name in CONFIGS:
             _fetch(hub_id, name)
         for name in WEIGHTS:
@@ -89,7 +89,7 @@ def _download(hub_id: str) -> Path:
 def _download_again(hub_id: str, folder: Path, names: list[str]) -> None:
     for name in names:
         note(f"{folder / name} is damaged. Downloading it again.")
-        with _explained(hub_id), _no_telemetry():
+        with _explained(hub_id), _client_settings():
             _fetch(hub_id, name, revision=folder.name, force_download=True)
         remember(_first_seen(folder / name), None)
     if damaged := _damaged_files(folder):
@@ -138,14 +138,17 @@ def _fetch(hub_id: str, name: str, **how: Any) -> Path | None:
 
 
 @contextmanager
-def _no_telemetry() -> Iterator[None]:
+def _client_settings() -> Iterator[None]:
     from huggingface_hub import constants
 
-    theirs, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+    theirs = constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_ETAG_TIMEOUT
+    # Some set a huge timeout to mean none, but Python's sockets refuse one of over 24 days.
+    ours = True, min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
+    constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_ETAG_TIMEOUT = ours
     try:
         yield
     finally:
-        constants.HF_HUB_DISABLE_TELEMETRY = theirs
+        constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_ETAG_TIMEOUT = theirs
 
 
 @contextmanager

@@ -40,7 +40,7 @@ class Pooled(torch.nn.Module):
         return self.pool(self.backbone, tiles).flatten(1)
 
 
-def build_encoder(encoder: "Encoder", tile_px: int) -> torch.nn.Module:
+def build_encoder(encoder: Encoder, tile_px: int) -> torch.nn.Module:
     seen_px = round(tile_px * encoder.entry.crop)
     load = _timm if "architecture" in encoder.config else _transformers
     if encoder.entry.pooling == "conch":
@@ -52,7 +52,7 @@ def build_encoder(encoder: "Encoder", tile_px: int) -> torch.nn.Module:
     return module
 
 
-def unused_weights(encoder: "Encoder") -> list[str]:
+def unused_weights(encoder: Encoder) -> list[str]:
     """Those of a transformers model, its heads apart, for which the library has no place."""
     with _loading(encoder, encoder.tile_px):
         model, report = _from_pretrained(encoder)
@@ -63,7 +63,7 @@ def unused_weights(encoder: "Encoder") -> list[str]:
 
 
 @contextmanager
-def _loading(encoder: "Encoder", tile_px: int) -> Iterator[None]:
+def _loading(encoder: Encoder, tile_px: int) -> Iterator[None]:
     if risky := next(_reaching_out(encoder.config), None):
         raise PylorusError(
             f"The config.json in {encoder.weights_file.parent} sets '{risky}', by which it could "
@@ -91,7 +91,7 @@ def _reaching_out(config: dict[str, Any]) -> Iterator[str]:
             yield from _reaching_out(value)
 
 
-def _timm(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
+def _timm(encoder: Encoder, size_px: int) -> tuple[torch.nn.Module, Pool]:
     import timm
 
     entry, config = encoder.entry, encoder.config
@@ -128,7 +128,7 @@ def _timm(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
     return model, pool
 
 
-def _from_pretrained(encoder: "Encoder") -> tuple[Any, dict[str, Any]]:
+def _from_pretrained(encoder: Encoder) -> tuple[Any, dict[str, Any]]:
     transformers = _optional("transformers", encoder, "pip install 'pylorus[transformers]'")
     return transformers.AutoModel.from_pretrained(
         encoder.weights_file.parent,
@@ -139,7 +139,7 @@ def _from_pretrained(encoder: "Encoder") -> tuple[Any, dict[str, Any]]:
     )
 
 
-def _transformers(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
+def _transformers(encoder: Encoder, size_px: int) -> tuple[torch.nn.Module, Pool]:
     model, report = _from_pretrained(encoder)
     if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
         raise ValueError(f"its weights lack {min(missing)}")
@@ -155,7 +155,7 @@ def _transformers(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Po
     return getattr(model, "vision_model", model).float(), pool
 
 
-def _conch(encoder: "Encoder", size_px: int) -> tuple[torch.nn.Module, Pool]:
+def _conch(encoder: Encoder, size_px: int) -> tuple[torch.nn.Module, Pool]:
     remedy = "pip install git+https://github.com/Mahmoodlab/CONCH.git"
     conch = _optional("conch.open_clip_custom", encoder, remedy)
     model, _ = conch.create_model_from_pretrained(
@@ -176,7 +176,7 @@ def _tensors(path: Path) -> dict[str, torch.Tensor]:
     return torch.load(path, map_location="cpu", weights_only=True)  # tensors only, never code
 
 
-def _optional(module: str, encoder: "Encoder", remedy: str) -> Any:
+def _optional(module: str, encoder: Encoder, remedy: str) -> Any:
     try:
         return import_module(module)
     except ImportError:

@@ -4,7 +4,7 @@ import os
 import pickle
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
@@ -15,13 +15,10 @@ from pylorus.engine.jobs import local, workers
 from pylorus.engine.jobs.parcel import WORKER_MEMORY, Failure, Parcel, outcome_of
 from pylorus.engine.jobs.placement import placement
 
-Item = TypeVar("Item")
-Returned = TypeVar("Returned")
-
 _PATIENCE_S = 600
 
 
-def run_jobs(
+def run_jobs[Item, Returned](
     work: Callable[[Item], Returned],
     items: Mapping[str, Item],
     label: str,
@@ -57,7 +54,7 @@ def run_jobs(
     ]
 
 
-def run_folds(
+def run_folds[Item, Returned](
     work: Callable[[Item], Returned], items: Mapping[str, Item], advance: Callable[[float], None]
 ) -> list[Returned]:
     """Jobs of which none may fail, and which leave this process only for a cluster."""

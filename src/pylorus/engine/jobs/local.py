@@ -12,7 +12,7 @@ from pylorus.engine.jobs.parcel import WORKER_MEMORY, Parcel, attempt
 from pylorus.engine.jobs.workers import run_isolated
 
 PackedItems = Iterable[tuple[str, bytes]]
-Outcomes = Generator[tuple[str, bytes], None, None]
+Outcomes = Generator[tuple[str, bytes]]
 
 _WORKERS_PER_GPU = 2  # One finds tissue while the other keeps the GPU busy.
 _BATCH_MEMORY = 1 << 30

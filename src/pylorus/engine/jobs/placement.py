@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pylorus.core.errors import PylorusError
 from pylorus.engine.devices import explaining_gpu_faults
@@ -12,20 +12,19 @@ from pylorus.engine.devices import explaining_gpu_faults
 if TYPE_CHECKING:
     from pylorus.engine.jobs.cluster import Cluster
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
-
 
 class Placement(NamedTuple):
     device: str = "auto"
-    cluster: "Cluster | None" = None
+    cluster: Cluster | None = None
 
 
 _placement = ContextVar("placement", default=Placement())  # noqa: B039 (it is immutable)
 placement = _placement.get
 
 
-def clustered(workflow: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def clustered[**Arguments, Returned](
+    workflow: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
     """Let a workflow's jobs follow its options `cluster`, `slurm` and `device`."""
 
     @wraps(workflow)
@@ -44,7 +43,7 @@ def clustered(workflow: Callable[Arguments, Returned]) -> Callable[Arguments, Re
     return placed
 
 
-def _cluster(where: Any, slurm: Any, device: str, stack: ExitStack) -> "Cluster":
+def _cluster(where: Any, slurm: Any, device: str, stack: ExitStack) -> Cluster:
     try:
         from pylorus.engine.jobs.cluster import Cluster
     except ModuleNotFoundError as error:

@@ -14,7 +14,7 @@ from pylorus.engine.memo import key_of
 from pylorus.engine.runtime.network import Network, Shape
 from pylorus.engine.runtime.quiet_openvino import import_openvino
 
-_GRAPH_VERSION = 1  # raise it when PixelGraph changes
+_GRAPH_VERSION = 2  # raise it when PixelGraph changes
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 
 
@@ -83,17 +83,16 @@ def _convert(network: Network, shape: Shape) -> Any:
     ov = import_openvino()
     import torch
     from openvino.frontend import FrontEndManager
-    from openvino.frontend.pytorch.ts_decoder import TorchScriptPythonDecoder
+    from openvino.frontend.pytorch.fx_decoder import TorchFXPythonDecoder
 
     from pylorus.engine.runtime.graph import PixelGraph
 
     module = PixelGraph(network).cpu()
-    # A graph that goes straight to the cache needs no weights of its own, which may be gigabytes.
-    shared = network.key is not None
     example = torch.zeros((1, *shape), dtype=torch.uint8)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            decoder = TorchScriptPythonDecoder(module, example_input=example, shared_memory=shared)
+            exported = torch.export.export(module, (example,))
+            decoder = TorchFXPythonDecoder.from_exported_program(exported)
             front_end = FrontEndManager().load_by_framework("pytorch")
             source = front_end.load(decoder)
             source.set_partial_shape(source.get_inputs()[0], ov.PartialShape([1, *shape]))

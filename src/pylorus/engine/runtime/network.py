@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
-Shape: TypeAlias = tuple[int, ...]
-Outputs: TypeAlias = tuple[np.ndarray, ...]
+type Shape = tuple[int, ...]
+type Outputs = tuple[np.ndarray, ...]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Network:
     cached and later runs never call `build`. Leave it out for a network that was just trained.
     """
 
-    build: Callable[[], "torch.nn.Module"]
+    build: Callable[[], torch.nn.Module]
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
     key: str | None = None
@@ -40,7 +40,7 @@ class Recolouring:
 
     pixels: np.ndarray
     #: From uint8 NHWC tiles, and each one's `numbers`, to levels of 0 to 255.
-    change: Callable[["torch.Tensor", "torch.Tensor"], "torch.Tensor"]
+    change: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
     numbers: np.ndarray
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import groupby
 from threading import Lock
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,9 +24,6 @@ PRECISIONS = ("auto", "float32")
 class HasPixels(Protocol):
     @property
     def pixels(self) -> np.ndarray: ...
-
-
-Tile = TypeVar("Tile", bound=HasPixels)
 
 
 class Runner:
@@ -64,7 +61,9 @@ class Runner:
         """The network's first, or only, output for each tile, without a batch axis."""
         return (outputs[0] for outputs in self.map_outputs(tiles))
 
-    def map_tiles(self, tiles: Iterable[Tile]) -> Iterator[tuple[Tile, np.ndarray]]:
+    def map_tiles[Tile: HasPixels](
+        self, tiles: Iterable[Tile]
+    ) -> Iterator[tuple[Tile, np.ndarray]]:
         """Each tile of a stream beside its first output."""
         waiting: deque[Tile] = deque()
 

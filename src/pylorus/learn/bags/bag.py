@@ -27,7 +27,7 @@ class Spool:
         self._borrowed = bool(borrowed)
         self._lock = Lock()
 
-    def __reduce__(self) -> tuple[type["Spool"], tuple[Path]]:
+    def __reduce__(self) -> tuple[type[Spool], tuple[Path]]:
         return Spool, (self._path,)
 
     @cached_property
@@ -37,10 +37,10 @@ class Spool:
         return file
 
     @cached_property
-    def _own(self) -> "Spool":
+    def _own(self) -> Spool:
         return Spool()
 
-    def add(self, tiles: np.ndarray) -> tuple["Spool", int]:
+    def add(self, tiles: np.ndarray) -> tuple[Spool, int]:
         """Where they went. A worker does not write in the spool that it has borrowed."""
         if self._borrowed:
             return self._own.add(tiles)
@@ -73,7 +73,7 @@ class Bag:
     start: int
 
     @classmethod
-    def of(cls, tiles: np.ndarray, whole: Callable[[], np.ndarray], spool: Spool) -> "Bag":
+    def of(cls, tiles: np.ndarray, whole: Callable[[], np.ndarray], spool: Spool) -> Bag:
         kept = np.random.default_rng(0).permutation(len(tiles))[:_KEPT_TILES]
         return cls(pool(tiles), len(tiles), whole, *spool.add(tiles[kept]))
 

@@ -101,8 +101,8 @@ class BestClassifier:
         from imblearn.over_sampling import SMOTE
 
         values = (scaler := Scaler.fit(values))(values)
-        if self.smote and (neighbours := min(5, np.bincount(labels).min() - 1)) > 0:
-            sampler = SMOTE(k_neighbors=int(neighbours), random_state=self.seed)
+        if self.smote and (neighbours := min(5, int(np.bincount(labels).min()) - 1)) > 0:
+            sampler = SMOTE(k_neighbors=neighbours, random_state=self.seed)
             values, labels = sampler.fit_resample(values, labels)
         return [
             ClassifierHead(name, scaler, fit_classifier(name, values, labels, self.seed))

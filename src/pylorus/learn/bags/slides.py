@@ -141,7 +141,7 @@ class Slides(Predictor):
         ready = rows.drop(index=pixels.index).get("features", {})
         return dict(ready) | (dict(store.get(self.embedding(), pixels)) if len(pixels) else {})
 
-    def embedding(self) -> "Embedding":
+    def embedding(self) -> Embedding:
         from pylorus.slides.embedding.measure import Embedding
 
         if self.recipe is None:

@@ -55,7 +55,7 @@ class TransformerSettings(Schedule):
 class TransformerHead(Head):
     kind = "transformer"
     settings: TransformerSettings
-    networks: Sequence["CubeNetwork"]
+    networks: Sequence[CubeNetwork]
 
     @property
     def name(self) -> str:
@@ -112,7 +112,7 @@ class Transformers:
         classes, digest = len(cases.target.classes), hashlib.sha256(cubes.data)
         key = key_of(self, classes, digest.hexdigest(), labels.tolist())
 
-        def run(store: Store) -> "CubeNetwork":
+        def run(store: Store) -> Any:  # cloudpickle evaluates a nested function's annotations.
             from pylorus.learn.ct.vit import train_network
 
             return train_network(

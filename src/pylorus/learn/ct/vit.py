@@ -1,11 +1,12 @@
 """A 3D vision transformer on the cube around a lesion."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from monai.networks.nets import ViT
+from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -20,21 +21,20 @@ class CubeNetwork(nn.Module):
     def __init__(self, settings: TransformerSettings, classes: int) -> None:
         super().__init__()
         self.windows = settings.windows
-        self.body = ViT(
-            in_channels=len(settings.windows),
-            img_size=settings.cube.size,
-            patch_size=settings.patch,
-            hidden_size=settings.width,
-            mlp_dim=2 * settings.width,
-            num_layers=settings.depth,
-            num_heads=settings.heads,
-        )
+        width, patch = settings.width, settings.patch
+        self.embed = nn.Conv3d(len(settings.windows), width, patch, patch)
+        self.places = nn.Parameter(torch.empty(1, (settings.cube.size // patch) ** 3, width))
+        nn.init.trunc_normal_(self.places, std=0.02)
+        block = partial(Block, width, settings.heads, mlp_ratio=2, norm_layer=nn.LayerNorm)
+        self.blocks = nn.Sequential(*(block() for _ in range(settings.depth)))
+        self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(settings.width, classes)
 
     def last_layer(self, cubes: Tensor) -> Tensor:
         """The mean of the tokens, which a small cohort learns sooner than a class token."""
         channels = [(2 * cubes - low - high) / (high - low) for low, high in self.windows]
-        return self.body(torch.stack(channels, 1).clamp(-1, 1))[0].mean(1)
+        tokens = self.embed(torch.stack(channels, 1).clamp(-1, 1)).flatten(2).transpose(1, 2)
+        return self.norm(self.blocks(tokens + self.places)).mean(1)
 
     def forward(self, cubes: Tensor) -> Tensor:
         return self.head(self.last_layer(cubes))
@@ -55,9 +55,7 @@ def restore_network(
 ) -> CubeNetwork:
     with seeded(0):
         network = CubeNetwork(settings, classes)
-    # Some releases of MONAI carry cross-attention weights that a ViT never uses.
-    wanted = [name for name in network.state_dict() if "cross_attn" not in name]
-    network.load_state_dict({name: torch.tensor(arrays[name]) for name in wanted}, strict=False)
+    network.load_state_dict({name: torch.tensor(values) for name, values in arrays.items()})
     return network.eval()
 
 

@@ -11,6 +11,14 @@ from pylorus.learn.model_folder import arrays_under
 
 Layout = tuple[dict[str, Any], dict[str, np.ndarray]]
 
+# Its transformers were MONAI's, whose layers had these names.
+_LAYERS = {
+    "body.patch_embedding.patch_embeddings": "embed",
+    "body.patch_embedding.position_embeddings": "places",
+    "body.": "",
+    "out_proj": "proj",
+    "mlp.linear": "mlp.fc",
+}
 _BLOCKS = {"slide": ("mean", "spread")}
 
 
@@ -42,7 +50,7 @@ def _of_ct(parts: Mapping[str, Any], arrays: Arrays) -> Layout:
     members, moved = [], dict[str, np.ndarray]()
     for number, (name, state) in enumerate(parts.items()):
         own = arrays_under(name, arrays)
-        moved |= {f"{number}/{key}": values for key, values in own.items()}
+        moved |= {f"{number}/{_renamed(k)}": v for k, v in own.items() if "cross_attn" not in k}
         head = {"kind": "linear", "estimator": state.get("model", "ridge")}
         head |= {"blocks": _BLOCKS.get(name, [name]), "arcsinh": "tamed" in own}
         if name == "transformer":
@@ -54,3 +62,9 @@ def _of_ct(parts: Mapping[str, Any], arrays: Arrays) -> Layout:
         slope, centre = (arrays[f"stack/{key}"][number] for key in ("slopes", "centres"))
         members.append({"head": head, "weight": 1, "slope": slope, "centre": centre})
     return {"predictors": predictors, "members": members, "offsets": arrays["stack/offsets"]}, moved
+
+
+def _renamed(name: str) -> str:
+    for old, new in _LAYERS.items():
+        name = name.replace(old, new)
+    return name

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,6 @@ from pylorus.slides.features import Features, read_features, tile_places
 if TYPE_CHECKING:
     from pylorus.slides.tile_map import TileMap
 
-P = TypeVar("P", bound=Predictor)
 
 # By their stored names. Each is imported only when it is used, since some bring torch with them.
 _PREDICTORS = {
@@ -66,7 +65,7 @@ class Ensemble(Model):
         found = self.predictor(Slides)
         return found if found and not found.optional else None
 
-    def predictor(self, kind: type[P]) -> P | None:
+    def predictor[P: Predictor](self, kind: type[P]) -> P | None:
         return next((each for each in self.predictors if isinstance(each, kind)), None)
 
     def needs(self, cases: Cases) -> list[Need]:
@@ -91,14 +90,14 @@ class Ensemble(Model):
             return Prediction(table)
         case_of = cases.case_of_input
 
-        def map_of(name: str) -> "TileMap | None":
+        def map_of(name: str) -> TileMap | None:
             features = read_features(slides.files(cases.rows.loc[[name]], store)[name])
             has_places = features.coords is not None and len(features.coords) > 1
             return self.map_of(features, scores[case_of[name]]) if has_places else None
 
         return Prediction(table, map_of=map_of)
 
-    def map_of(self, features: Features, scores: np.ndarray) -> "TileMap":
+    def map_of(self, features: Features, scores: np.ndarray) -> TileMap:
         """Of one file's tiles, given the `scores` of its case."""
         from pylorus.slides.tile_map import MAP_PICTURE, Heat, TileMap
 

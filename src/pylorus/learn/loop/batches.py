@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-T = TypeVar("T")
 
 
 def balanced_rows(labels: ArrayLike, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -52,7 +49,7 @@ def hold_out_patients(
     return held[person]
 
 
-def prefetched(items: Iterable[T]) -> Iterator[T]:
+def prefetched[T](items: Iterable[T]) -> Iterator[T]:
     """Make the next item in a thread while the caller works on this one."""
     source = iter(items)
     with ThreadPoolExecutor(1) as worker:

@@ -34,7 +34,7 @@ class NucleusFinder:
     weights: Mapping[str, np.ndarray]
 
     @classmethod
-    def of(cls, network: "NucleusNetwork", rules: NucleusRules) -> Self:
+    def of(cls, network: NucleusNetwork, rules: NucleusRules) -> Self:
         """Convolutions are kept in half precision, which is finer than the bfloat16 they run in."""
         arrays = {name: value.numpy() for name, value in network.state_dict().items()}
         return cls(
@@ -65,7 +65,7 @@ class NucleusFinder:
     def with_threshold(self, threshold: float) -> Self:
         return replace(self, rules=self.rules.model_copy(update={"threshold": threshold}))
 
-    def network(self) -> "NucleusNetwork":
+    def network(self) -> NucleusNetwork:
         import torch
 
         from pylorus.learn.nuclei.network import NucleusNetwork

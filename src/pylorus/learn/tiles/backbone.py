@@ -28,7 +28,7 @@ class Backbone:
     #: Whether middle layers are pooled too, as they are for a frozen encoder.
     depths: bool
     #: The encoder's module just after fine-tuning. Once saved, it is an encoder like any other.
-    tuned: "torch.nn.Module | None" = None
+    tuned: torch.nn.Module | None = None
 
     @property
     def key(self) -> str | None:
@@ -60,7 +60,7 @@ class Backbone:
     def __repr__(self) -> str:
         return f"Backbone({self.identity})"
 
-    def build(self) -> "torch.nn.Module":
+    def build(self) -> torch.nn.Module:
         from pylorus.learn.tiles.modules import DepthPooled
 
         module = self.encoder.build(self.tile_px) if self.tuned is None else self.tuned

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,6 @@ from pylorus.learn.outcomes import Target
 from pylorus.learn.targets import Request, Tasks, labelled_cases
 from pylorus.learn.validation import Learner, Validation
 from pylorus.report.page import Findings
-
-SettingsT = TypeVar("SettingsT", bound=Frozen)
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class Account:
     vectors: np.ndarray | None = None
 
 
-class Method(Learner, Generic[SettingsT]):
+class Method[SettingsT: Frozen](Learner):
     """`train` calls `tasks`, `needs`, `fit` and `held_out` for each fold, and last `account`.
 
     `predict` calls only `load`. Nothing passes between the calls but their arguments and results.

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -40,10 +40,7 @@ class CtSettings(Frozen):
     phase: Literal["venous", "arterial", "non-contrast", "mixed"] | None = None
 
 
-CtSettingsT = TypeVar("CtSettingsT", bound=CtSettings)
-
-
-class CtMethod(EnsembleMethod[CtSettingsT]):
+class CtMethod[SettingsT: CtSettings](EnsembleMethod[SettingsT]):
     inputs = ("ct",)
     baselines: ClassVar[tuple[str, ...]] = ("ct-size",)
     appearance = Densities()

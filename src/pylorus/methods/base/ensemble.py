@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from pylorus.core.settings import Frozen
 from pylorus.engine.store import Need, Store
 from pylorus.learn.bags.slides import BAG_KINDS, Slides
 from pylorus.learn.cases import Cases
@@ -19,11 +20,11 @@ from pylorus.learn.folds import inner_folds
 from pylorus.learn.model import Fit, Model
 from pylorus.learn.model_folder import StoredModel
 from pylorus.learn.validation import Validation
-from pylorus.methods.base import Account, Method, SettingsT
+from pylorus.methods.base import Account, Method
 from pylorus.slides.features import own_header
 
 
-class EnsembleMethod(Method[SettingsT]):
+class EnsembleMethod[SettingsT: Frozen](Method[SettingsT]):
     uses_covariates = True
     #: Whether its heads add to one another. Otherwise they are alternatives.
     stacks: ClassVar[bool] = False
@@ -61,7 +62,7 @@ class EnsembleMethod(Method[SettingsT]):
         return replace(Ensemble.load(stored, self.options), maps_attention=self.maps_attention)
 
 
-class BagMethod(EnsembleMethod[SettingsT]):
+class BagMethod[SettingsT: Frozen](EnsembleMethod[SettingsT]):
     """It learns from each patient's bag of tile features, and from any covariates."""
 
     inputs: ClassVar[tuple[str, ...]] = BAG_KINDS

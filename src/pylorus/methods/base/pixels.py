@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from pylorus.core.errors import PylorusError
 from pylorus.core.recipe import Stain
 from pylorus.core.result import Exclusion
+from pylorus.core.settings import Frozen
 from pylorus.engine.store import Need, Store, Training
 from pylorus.learn.cases import Cases
 from pylorus.learn.folds import inner_folds
@@ -19,21 +19,18 @@ from pylorus.learn.tiles.classifier import TileClassifier
 from pylorus.learn.tiles.learner import TileLearner, TrainingSet
 from pylorus.learn.tiles.sample import TileSample
 from pylorus.learn.tiles.settings import TileSettings
-from pylorus.methods.base import Method, SettingsT
+from pylorus.methods.base import Method
 from pylorus.slides.appearance import ColourAndTexture
-
-TileSettingsT = TypeVar("TileSettingsT", bound=TileSettings)
-
 
 #: From some cases and a mask of those to learn from.
 TrainingSets = Callable[[Cases, np.ndarray, Store], TrainingSet]
 
 
-class PixelMethod(Method[SettingsT]):
+class PixelMethod[SettingsT: Frozen](Method[SettingsT]):
     appearance = ColourAndTexture()
 
 
-class TileMethod(PixelMethod[TileSettingsT]):
+class TileMethod[SettingsT: TileSettings](PixelMethod[SettingsT]):
     """It is built on a tile classifier."""
 
     @cached_property

@@ -26,7 +26,7 @@ _SHIPPED_LIMITS = (
 )
 
 
-def density_map(backdrop: Backdrop, infiltration: Infiltration, title: str) -> "Figure":
+def density_map(backdrop: Backdrop, infiltration: Infiltration, title: str) -> Figure:
     assert backdrop.mpp
     span = max(_CELL_UM / backdrop.mpp, max(backdrop.size) / _MOST_CELLS)
     corners = np.meshgrid(*(np.arange(0, side, span) for side in backdrop.size))

@@ -65,7 +65,7 @@ def segmentation_findings(
     )
 
 
-def _examples(examples: Sequence[tuple[float, Example]], classes: Sequence[str]) -> "Figure":
+def _examples(examples: Sequence[tuple[float, Example]], classes: Sequence[str]) -> Figure:
     from matplotlib.patches import Patch
 
     colours = colours_on_background(classes)

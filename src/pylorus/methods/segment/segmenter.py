@@ -31,7 +31,7 @@ class Segmenter:
     classes: tuple[str, ...]
     window: Window
     encoder: Encoder
-    build: Callable[[], "UNet"]
+    build: Callable[[], UNet]
     options: Mapping[str, Any]
     key: str | None = None  # once saved, so that its compiled form can be cached
     eager: bool = False  # for too few windows to repay compiling
@@ -72,7 +72,7 @@ class Segmenter:
         window, decoder = Window.model_validate(state["window"]), read_arrays(folder)
         encoder = stored_encoder(folder / _ENCODER)
 
-        def build() -> "UNet":
+        def build() -> Any:  # cloudpickle evaluates a nested function's annotations.
             import torch
 
             from pylorus.methods.segment.network import UNet

@@ -17,11 +17,11 @@ class Analysis:
     excluded: tuple[Exclusion, ...] = ()
 
     @classmethod
-    def of(cls, section: Section, summary: str, **tables: pd.DataFrame) -> "Analysis":
+    def of(cls, section: Section, summary: str, **tables: pd.DataFrame) -> Analysis:
         metrics = {name: table.to_dict("records") for name, table in tables.items()}
         return cls(Findings([section], metrics, summary), tables)
 
-    def __add__(self, other: "Analysis") -> "Analysis":
+    def __add__(self, other: Analysis) -> Analysis:
         return Analysis(
             self.findings + other.findings,
             self.tables | other.tables,

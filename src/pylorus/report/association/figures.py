@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _CROWDED = 4  # An axis this many times as wide as nine in ten of its values hides them.
 
 
-def forest(series: dict[str, dict[str, Estimate]], title: str, axis: str, log: bool) -> "Figure":
+def forest(series: dict[str, dict[str, Estimate]], title: str, axis: str, log: bool) -> Figure:
     """A row for each term, with a mark and its figures for each series that has the term."""
     from matplotlib.ticker import LogLocator, NullFormatter
 
@@ -51,7 +51,7 @@ def forest(series: dict[str, dict[str, Estimate]], title: str, axis: str, log: b
     return figure
 
 
-def scatter(score: pd.Series, values: pd.Series) -> "Figure":
+def scatter(score: pd.Series, values: pd.Series) -> Figure:
     with new_figure(height=2.8) as figure:
         axes = figure.subplots()
         axes.scatter(
@@ -72,7 +72,7 @@ def scatter(score: pd.Series, values: pd.Series) -> "Figure":
     return figure
 
 
-def boxes(groups: dict[str, pd.Series], name: str, score_name: str) -> "Figure":
+def boxes(groups: dict[str, pd.Series], name: str, score_name: str) -> Figure:
     generator = np.random.default_rng(0)
     with new_figure(height=2.8) as figure:
         axes = figure.subplots()
@@ -101,7 +101,7 @@ def boxes(groups: dict[str, pd.Series], name: str, score_name: str) -> "Figure":
     return figure
 
 
-def enrichment(top: pd.DataFrame, title: str) -> "Figure":
+def enrichment(top: pd.DataFrame, title: str) -> Figure:
     with new_figure(FULL, 0.9 + 0.3 * len(top)) as figure:
         axes = figure.subplots()
         colours = [colour(0) if q < 0.05 else FAINT for q in top["q"]]

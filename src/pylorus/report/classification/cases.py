@@ -36,12 +36,12 @@ class ScoredCases:
     instability: float | None = None  # None: one fixed model scored every case
     rival: bool = False  # a raw score, which makes no calls of its own
 
-    def where(self, rows: np.ndarray) -> "ScoredCases":
+    def where(self, rows: np.ndarray) -> ScoredCases:
         arrays = ("case", "patient", "repeat", "fold", "truth", "scores", "predicted", "ruled_out")
         chosen = {name: getattr(self, name)[rows] for name in (*arrays, "row")}
         return replace(self, strata=self.strata.where(rows), **chosen)
 
-    def within(self, group: np.ndarray) -> "ScoredCases":
+    def within(self, group: np.ndarray) -> ScoredCases:
         """Comparing only patients who also share a `group`."""
         stratum = combined(self.strata.stratum, group)
         return replace(self, strata=replace(self.strata, stratum=stratum, unit=self.patient))

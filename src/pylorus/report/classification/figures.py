@@ -39,7 +39,7 @@ class Curve:
         return true[kept], false[kept]
 
 
-def roc(curves: Sequence[Curve], points: dict[str, tuple[float, float]]) -> "Figure":
+def roc(curves: Sequence[Curve], points: dict[str, tuple[float, float]]) -> Figure:
     """`points` are operating points by name, as (specificity, sensitivity)."""
     with new_figure() as figure:
         axes = figure.subplots()
@@ -57,7 +57,7 @@ def roc(curves: Sequence[Curve], points: dict[str, tuple[float, float]]) -> "Fig
     return figure
 
 
-def precision_recall(curves: Sequence[Curve]) -> "Figure":
+def precision_recall(curves: Sequence[Curve]) -> Figure:
     with new_figure() as figure:
         axes = figure.subplots()
         if len(shares := {round(curve.positive.mean(), 2) for curve in curves}) == 1:
@@ -73,7 +73,7 @@ def precision_recall(curves: Sequence[Curve]) -> "Figure":
     return figure
 
 
-def calibration(curves: Sequence[Curve]) -> "Figure":
+def calibration(curves: Sequence[Curve]) -> Figure:
     with new_figure() as figure:
         axes = figure.subplots()
         top = 0.1
@@ -92,7 +92,7 @@ def calibration(curves: Sequence[Curve]) -> "Figure":
     return figure
 
 
-def decision(curves: Sequence[Curve], prevalence: float | None, same_label: bool) -> "Figure":
+def decision(curves: Sequence[Curve], prevalence: float | None, same_label: bool) -> Figure:
     """With `same_label` the curves share one "test all" line; otherwise each class has its own."""
     share = prevalence or max(curve.positive.mean() for curve in curves)
     thresholds = np.linspace(0.001, float(np.clip(4 * share, 0.2, 0.95)), 100)
@@ -114,7 +114,7 @@ def decision(curves: Sequence[Curve], prevalence: float | None, same_label: bool
     return figure
 
 
-def confusion(matrix: np.ndarray, classes: Sequence[str], title: str) -> "Figure":
+def confusion(matrix: np.ndarray, classes: Sequence[str], title: str) -> Figure:
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1e-9)
     size = len(classes)
     side = HALF if size <= 6 else 6.0

@@ -26,9 +26,7 @@ _TISSUE = "#ebedef"
 _LINE_MARKS = {"depth": "v", "vertical margin": "D"}
 
 
-def map_figure(
-    specimen: Specimen, measures: Measures, notes: Sequence[tuple[str, str]]
-) -> "Figure":
+def map_figure(specimen: Specimen, measures: Measures, notes: Sequence[tuple[str, str]]) -> Figure:
     colours = lesion_colours(specimen.classes)
     width, height = specimen.length, len(specimen.lanes) * specimen.interval
     per_mm = min(5.0 / width, 5.2 / height, 0.25)

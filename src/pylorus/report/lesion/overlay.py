@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _LABEL = {"boxstyle": "round,pad=0.2", "fc": "white", "lw": 0}
 
 
-def overlay_figure(specimen: Specimen, measures: Measures, overlay: Overlay) -> "Figure":
+def overlay_figure(specimen: Specimen, measures: Measures, overlay: Overlay) -> Figure:
     colours = lesion_colours(specimen.classes)
     width, height = overlay.size
     per_pixel = min(5.8 / width, 6 / height)

@@ -27,7 +27,7 @@ def read_ndpa(root: Element) -> Iterator[Region]:
             yield Region(_shape(item), "", title, item.get("color", "").lower())
 
 
-def ndpi_frame(path: Path, slide: "Slide") -> tuple[np.ndarray, np.ndarray]:
+def ndpi_frame(path: Path, slide: Slide) -> tuple[np.ndarray, np.ndarray]:
     """Pixels per nanometre across and down, and the pixel at the centre of the glass.
 
     NDP.view goes by the file's two scales, which differ a little, whatever `mpp` the user gives.
@@ -39,7 +39,7 @@ def ndpi_frame(path: Path, slide: "Slide") -> tuple[np.ndarray, np.ndarray]:
             per_nm = np.full(2, 1 / (1000 * slide.mpp))
             if page.resolutionunit == tifffile.RESUNIT.CENTIMETER:
                 per_nm = np.divide(page.resolution, 1e7)
-    except (KeyError, IsADirectoryError, tifffile.TiffFileError):
+    except KeyError, IsADirectoryError, tifffile.TiffFileError:
         raise InputError(
             f"{path.name} can only be placed on the NDPI slide that it was drawn on, "
             f"and {slide.path.name} is not one."

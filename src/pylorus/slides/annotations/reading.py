@@ -38,7 +38,7 @@ class NoAnnotations(InputError):
 
 
 def read_annotations(
-    path: Path, slide: "Slide", rules: AnnotationRules | None = None, region: str | None = None
+    path: Path, slide: Slide, rules: AnnotationRules | None = None, region: str | None = None
 ) -> list[Region]:
     """Every region has a label. One labelled "ignore" still cuts a hole in any around it.
 
@@ -62,19 +62,19 @@ def read_annotations(
     )
 
 
-def read_nuclei(path: Path, image: "Slide") -> list[Region]:
+def read_nuclei(path: Path, image: Slide) -> list[Region]:
     """An outline or a point for each nucleus. Of QuPath's cells, that is the nucleus alone."""
     rules = AnnotationRules()
     return _classified(path, _read(path, image, rules, nuclei=True), rules)
 
 
-def read_core(path: Path, slide: "Slide", region: str) -> shapely.Geometry:
+def read_core(path: Path, slide: Slide, region: str) -> shapely.Geometry:
     """All of one patient's part of a microarray, whether or not it has a class."""
     regions = _read(path, slide, AnnotationRules())
     return shapely.union_all(list(_cores(path, regions, region).values()))
 
 
-def _read(path: Path, slide: "Slide", rules: AnnotationRules, nuclei: bool = False) -> list[Region]:
+def _read(path: Path, slide: Slide, rules: AnnotationRules, nuclei: bool = False) -> list[Region]:
     try:
         regions = _placed(path, slide, rules, nuclei)
     except FileNotFoundError:
@@ -88,7 +88,7 @@ def _read(path: Path, slide: "Slide", rules: AnnotationRules, nuclei: bool = Fal
     return _on_slide(path, regions, slide.size)
 
 
-def _placed(path: Path, slide: "Slide", rules: AnnotationRules, nuclei: bool) -> list[Region]:
+def _placed(path: Path, slide: Slide, rules: AnnotationRules, nuclei: bool) -> list[Region]:
     suffix, scale = path.suffix.lower(), rules.scale
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path.name} is over 1 GB. Export annotations alone, without detections.")

@@ -42,7 +42,7 @@ class _Image:
     """One level, with the header of the first of its files."""
 
     files: list[Path]
-    header: "Dataset"
+    header: Dataset
 
     @property
     def size(self) -> tuple[int, int]:
@@ -157,7 +157,7 @@ def _joined(parts: list[_Image]) -> _Image:
     return _Image([part.files[0] for part in parts], parts[0].header)
 
 
-def _header(file: Path) -> "Dataset | None":
+def _header(file: Path) -> Dataset | None:
     """None unless it is a whole-slide image."""
     from pydicom.filereader import read_partial
 

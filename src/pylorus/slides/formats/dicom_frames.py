@@ -1,7 +1,7 @@
 """Decoding a DICOM slide's frames ourselves, where OpenSlide does not."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Buffer, Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -143,7 +143,7 @@ def _decompressor(header: Dataset) -> Callable[[bytes], np.ndarray]:
         return imagecodecs.jpegxl_decode
     dtype, samples = f"<u{header.BitsAllocated // 8}", header.SamplesPerPixel
 
-    def arranged(data: bytes | bytearray, planar: bool) -> np.ndarray:
+    def arranged(data: Buffer, planar: bool) -> np.ndarray:
         values = np.frombuffer(data, dtype)
         if planar:
             return np.dstack(list(values.reshape(samples, header.Rows, header.Columns)))

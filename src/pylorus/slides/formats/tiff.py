@@ -137,7 +137,7 @@ def _size(series: tifffile.TiffPageSeries) -> tuple[int, int]:
 def _is_smaller_copy(series: tifffile.TiffPageSeries, main: tifffile.TiffPageSeries) -> bool:
     """Some writers keep each level as an image, with the full image's pixel size."""
     shrink = np.divide(_size(series), _size(main))
-    return shrink[0] < 0.55 and np.ptp(shrink) <= 2 / min(_size(main))
+    return bool(shrink[0] < 0.55 and np.ptp(shrink) <= 2 / min(_size(main)))
 
 
 def _colour_planes(

@@ -26,7 +26,7 @@ class LayoutTable:
     `names` are the specimens' and slides' own, which a spreadsheet may have turned from 007 to 7.
     """
 
-    def __init__(self, source: "TableArg | None" = None, names: Iterable[str] = ()) -> None:
+    def __init__(self, source: TableArg | None = None, names: Iterable[str] = ()) -> None:
         table = pd.DataFrame(columns=_FIELDS) if source is None else read_text(source)
         table = table.rename(columns={find_column(table, name): name for name in _FIELDS})
         self._columns, self._cells = list(table.columns), table.to_dict("records")
@@ -77,7 +77,7 @@ class Layouts:
     def __init__(
         self,
         output: Path,
-        given: "TableArg | None",
+        given: TableArg | None,
         specimens: list[str],
         slides: Iterable[str] = (),
     ) -> None:

@@ -39,7 +39,7 @@ class Series:
         placed = {member.id for members in self.specimens.values() for member in members}
         return [item.id for item in self.excluded if item.failed and item.id not in placed]
 
-    def with_tumour_free(self, slides: Collection[str]) -> "Series":
+    def with_tumour_free(self, slides: Collection[str]) -> Series:
         files = {
             name: replace(own, is_tumour_free=name in slides and not own.annotation)
             for name, own in self.files.items()

@@ -41,7 +41,7 @@ class Seen(NamedTuple):
     mpp: float
 
     @classmethod
-    def of(cls, density: np.ndarray, mpp: float) -> "Seen":
+    def of(cls, density: np.ndarray, mpp: float) -> Seen:
         grain = cv2.absdiff(density, cv2.blur(density, (3, 3)))
         side = max(3, _GRAIN_WINDOW_UM / mpp)
         amount, strength = (

@@ -70,7 +70,7 @@ def fit_stain(
 
 
 def tile_transform(
-    stain: Stain, slide: "Slide | None" = None, on_device: bool = False
+    stain: Stain, slide: Slide | None = None, on_device: bool = False
 ) -> Callable[[Pixels, int, int], Pixels] | None:
     """The tile stream's hook, safe to call from many threads. A plain image is its own slide.
 
@@ -86,7 +86,7 @@ def tile_transform(
         deferred = [DEFERRED[stain.method]] if stain.method in DEFERRED else []
     try:
         convert = normaliser.prepare(stain.reference, slide, *deferred)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise PylorusError(
             f"The stored '{stain.method}' reference is incomplete. Fit or train it again."
         ) from None

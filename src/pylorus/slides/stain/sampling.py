@@ -23,14 +23,14 @@ class Sample(NamedTuple):
     glass: Floats
 
 
-def detail(source: "Slide | Pixels") -> Sample:
+def detail(source: Slide | Pixels) -> Sample:
     """Tissue at a scale where nuclei are resolved."""
     if not isinstance(source, np.ndarray):
         source = _mosaic(source, _tissue_places(source), DETAIL_MPP)
     return Sample(source, glass_colour(source))
 
 
-def thumbnail(source: "Slide | Pixels") -> Sample:
+def thumbnail(source: Slide | Pixels) -> Sample:
     if isinstance(source, np.ndarray):
         return Sample(footprint(source), glass_colour(source))
     places = _tissue_places(source)
@@ -63,7 +63,7 @@ def glass_colour(image: Pixels) -> Floats:
     return trust * brightest + (1 - trust) * GLASS
 
 
-def _tissue_places(slide: "Slide") -> np.ndarray:
+def _tissue_places(slide: Slide) -> np.ndarray:
     """Level-0 points spread over the stained tissue."""
     overview = slide.thumbnail(_OVERVIEW_MPP)
     red, green, blue = densities(overview, glass_colour(overview))
@@ -77,7 +77,7 @@ def _tissue_places(slide: "Slide") -> np.ndarray:
     return (cells[np.argsort(order)[:_PATCHES]] + 0.5) * (slide.size[0] / overview.shape[1])
 
 
-def _mosaic(slide: "Slide", places: np.ndarray, mpp: float) -> Pixels:
+def _mosaic(slide: Slide, places: np.ndarray, mpp: float) -> Pixels:
     span = min(max(1, round(THUMBNAIL_PX * mpp / slide.mpp)), *slide.size)
     corners = (places - span / 2).clip(0, np.subtract(slide.size, span)).astype(int)
     return np.concatenate([slide.read(x, y, span, THUMBNAIL_PX) for x, y in corners.tolist()])

@@ -59,7 +59,7 @@ class Associated(Result):
 
 
 def associate(
-    source: "TableArg | Result",
+    source: TableArg | Result,
     score: str | None = None,
     output: PathArg = "pylorus-associate",
     *,
@@ -70,9 +70,9 @@ def associate(
     age_cut: float | None = None,
     group_stages: bool = False,
     against: Names | None = None,
-    expression: "TableArg | None" = None,
+    expression: TableArg | None = None,
     genes: Names | None = None,
-    signature: "TableArg | None" = None,
+    signature: TableArg | None = None,
     gene_sets: PathArg | None = None,
     gene_cut: float | None = None,
     target: str | None = None,
@@ -225,7 +225,7 @@ def _expression(
     scores: Scores,
     source: TableArg,
     genes: Names | None,
-    signature: "TableArg | None",
+    signature: TableArg | None,
     gene_sets: PathArg | None,
     gene_cut: float | None,
 ) -> Analysis:

@@ -72,14 +72,14 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def _count(item: "Input", tiling: Tiling) -> int:
+def _count(item: Input, tiling: Tiling) -> int:
     from pylorus.slides.opened import OpenInput
 
     with OpenInput(item) as opened:
         return len(opened.plan(tiling))
 
 
-def _tiles_per_second(item: "Input", tiling: Tiling, options: Mapping[str, object]) -> float:
+def _tiles_per_second(item: Input, tiling: Tiling, options: Mapping[str, object]) -> float:
     from pylorus.engine.encoders import load_encoder
     from pylorus.engine.runtime import Runner
     from pylorus.slides.opened import OpenInput

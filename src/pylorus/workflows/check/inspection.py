@@ -25,7 +25,7 @@ class Inspected:
     classes: frozenset[str] = frozenset()
     #: Of features.
     tiles: int = 0
-    origin: "Origin | None" = None
+    origin: Origin | None = None
 
 
 def inspect_files(

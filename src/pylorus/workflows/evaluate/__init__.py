@@ -54,7 +54,7 @@ class Evaluated(Result):
 
 
 def evaluate(
-    tables: "TableArg | Result | Sequence[TableArg | Result]",
+    tables: TableArg | Result | Sequence[TableArg | Result],
     truth: str,
     score: Names,
     output: PathArg = "pylorus-evaluate",
@@ -72,7 +72,9 @@ def evaluate(
     if not sources or seed < 0:
         raise PylorusError("Give at least one table, and a --seed of 0 or more.")
     read = [read_scores(source, options, target) for source in sources]
-    named = dict(zip(table_names(sources), map(_with_instability, sources, read), strict=True))
+    named = dict(
+        zip(table_names(sources), map(_with_instability, sources, read, strict=True), strict=True)
+    )
     cases, first = stack(named, truth), read[0].rows
     name = find_column(first, truth)
     cases["truth"], classes = read_labels(cases["truth"].rename(name), positive)

@@ -80,8 +80,8 @@ class _Loaded:
 
 @clustered
 def predict(
-    run: "PathArg | Result",
-    inputs: "TableArg | Sequence[TableArg]",
+    run: PathArg | Result,
+    inputs: TableArg | Sequence[TableArg],
     output: PathArg = "pylorus-predict",
     *,
     method: Names | None = None,

@@ -71,8 +71,8 @@ def train(
     repeats: int = 1,
     seed: int = 0,
     split: Split = "auto",
-    test: "TableArg | None" = None,
-    test_clinical: "TableArg | None" = None,
+    test: TableArg | None = None,
+    test_clinical: TableArg | None = None,
     test_files: PathArg | None = None,
     test_where: str | None = None,
     cross_validate: bool = True,
@@ -170,7 +170,7 @@ def train(
                 write_csv(staging / "tables" / f"{job.name}-{name}.csv", table)
         excluded = list(dict.fromkeys(excluded + unlabelled + failures))
         run = Run(
-            list(map(Finished, jobs, results, accounts)),
+            list(map(Finished, jobs, results, accounts, strict=True)),
             folds_of,
             excluded,
             prevalence,

@@ -38,7 +38,7 @@ class Job:
     def name(self) -> str:
         return model_name(self.cases.target.name, self.method.name, self.stain)
 
-    def without_inputs(self, failed: set[str]) -> "Job":
+    def without_inputs(self, failed: set[str]) -> Job:
         test = self.test and self.test.without_inputs(failed)
         return replace(self, cases=self.cases.without_inputs(failed), test=test)
 

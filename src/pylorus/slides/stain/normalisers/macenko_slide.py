@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 STANDARD = STANDARD_STAINS.reference()
 
 
-def fit(source: "Slide | Pixels") -> Reference | None:
+def fit(source: Slide | Pixels) -> Reference | None:
     stains = estimate_stains(*detail(source))
     return stains.reference() if stains else None
 
 
-def prepare(reference: Reference, slide: "Slide | None", apply: Apply = match_stains) -> Convert:
+def prepare(reference: Reference, slide: Slide | None, apply: Apply = match_stains) -> Convert:
     target = Stains.of(reference)
     of_slide = None if slide is None else estimate_stains(*detail(slide))
 

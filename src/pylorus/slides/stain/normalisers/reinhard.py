@@ -12,7 +12,7 @@ STANDARD = reinhard_slide.STANDARD
 fit = reinhard_slide.fit
 
 
-def prepare(reference: Reference, slide: "Slide | None", apply: Apply = match_colours) -> Convert:
+def prepare(reference: Reference, slide: Slide | None, apply: Apply = match_colours) -> Convert:
     target = Colours.of(reference)
     as_slide = None if slide is None else reinhard_slide.prepare(reference, slide, apply)
 

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
 STANDARD = STANDARD_COLOURS.reference()
 
 
-def fit(source: "Slide | Pixels") -> Reference | None:
+def fit(source: Slide | Pixels) -> Reference | None:
     colours = estimate_colours(detail(source).pixels)
     return colours.reference() if colours else None
 
 
-def prepare(reference: Reference, slide: "Slide | None", apply: Apply = match_colours) -> Convert:
+def prepare(reference: Reference, slide: Slide | None, apply: Apply = match_colours) -> Convert:
     target = Colours.of(reference)
     of_slide = None if slide is None else estimate_colours(detail(slide).pixels)
 

@@ -12,6 +12,6 @@ if TYPE_CHECKING:
 STANDARD = None
 
 
-def prepare(reference: Reference, slide: "Slide | None", apply: Apply = recolour) -> Convert:
+def prepare(reference: Reference, slide: Slide | None, apply: Apply = recolour) -> Convert:
     network = with_weights(Generator(), reference)
     return lambda pixels: pixels if is_blank(pixels) else apply(network, pixels)

@@ -19,7 +19,7 @@ _NODES = 255 // _STEP + 1
 _COLOUR_TO_TABLE = np.array([[0, 1 / _STEP, 0], [1 / _STEP, 0, _NODES], [0, 0, 0]])
 
 
-def prepare(reference: Reference, slide: "Slide | None") -> Convert:
+def prepare(reference: Reference, slide: Slide | None) -> Convert:
     blue, red, green = np.mgrid[:256, :256:_STEP, :256:_STEP].astype(np.uint8)
     colours = np.stack([red, green, blue], axis=-1).reshape(-1, _NODES, 3)
     table = recolour(with_weights(StainNet(), reference), colours)

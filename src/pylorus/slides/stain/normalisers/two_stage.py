@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 STANDARD = STANDARD_STAINS.reference()
 
 
-def fit(source: "Slide | Pixels") -> Reference | None:
+def fit(source: Slide | Pixels) -> Reference | None:
     stains = _thumbnail_stains(source)
     return stains.reference() if stains else None
 
 
-def prepare(reference: Reference, slide: "Slide | None", apply: Apply = match_stains) -> Convert:
+def prepare(reference: Reference, slide: Slide | None, apply: Apply = match_stains) -> Convert:
     target = Stains.of(reference)
     of_slide = None if slide is None else _thumbnail_stains(slide)
 
@@ -46,5 +46,5 @@ def prepare(reference: Reference, slide: "Slide | None", apply: Apply = match_st
     return convert
 
 
-def _thumbnail_stains(source: "Slide | Pixels") -> Stains | None:
+def _thumbnail_stains(source: Slide | Pixels) -> Stains | None:
     return estimate_stains(*thumbnail(source), shrunk=True)
