@@ -4,7 +4,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from pylorus.learn import ridge
-from pylorus.learn.bags.pooling import STATISTICS, pool, rank
+from pylorus.learn.bags.pooling import STATISTICS, Ranked, pool
 from pylorus.learn.calibration import Observed
 from pylorus.learn.novelty import Novelty
 from pylorus.learn.outcomes import Classes
@@ -43,7 +43,7 @@ def test_pooling_matches_numpy():
 @pytest.mark.parametrize("name", ["mean", "spread", "top", "bottom"])
 def test_a_tiles_influence_is_the_effect_of_repeating_it(name):
     tiles = np.random.default_rng(0).normal(size=(5000, 1))
-    influence = STATISTICS[name].influence(rank(tiles), tiles)
+    influence = STATISTICS[name].influence(Ranked(tiles), tiles)
     for tile in (tiles.argmax(), tiles.argmin()):
         change = pool(np.r_[tiles, [tiles[tile]] * 10])[name] - pool(tiles)[name]
         assert change * 501 == pytest.approx(influence[tile], rel=0.05, abs=0.05)

@@ -36,6 +36,10 @@ TILES: Group = (
         "stain_reference": (Path, "An image, slide or trained normaliser to match."),
     },
 )
+BUDGET: Group = (
+    "Reading pixels",
+    {"tiles": (str, "How many tiles of each slide to encode, evenly spread, or 'all'.")},
+)
 RUNTIME: Group = (
     "Reading pixels",
     {

@@ -48,7 +48,7 @@ class SlideOptions(TableOptions, PixelOptions, ClusterOptions, total=False):
 
 
 class Options(SlideOptions, CtOptions, total=False):
-    pass
+    tiles: int | str
 
 
 def refuse_unknown(options: Mapping[str, Any], allowed: type) -> None:

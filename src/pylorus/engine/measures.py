@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from pylorus.core.cache import cache_folder
-from pylorus.core.checksums import atomic_with_checksum, is_intact
+from pylorus.core.checksums import array_checksum, atomic_with_checksum, is_intact
 from pylorus.core.errors import InputError
 from pylorus.engine.memo import key_of
 
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Arrays = Mapping[str, np.ndarray]
+
+
+def key_of_arrays(arrays: Arrays) -> str:
+    return key_of([(name, array_checksum(np.ravel(arrays[name]))) for name in sorted(arrays)])
 
 
 class Measure[T](ABC):

@@ -8,7 +8,7 @@ import pandas as pd
 from pylorus.core.settings import Frozen
 from pylorus.learn.calibration import Observed
 from pylorus.learn.cases import Cases
-from pylorus.learn.model import Fit
+from pylorus.learn.model import TOO_FEW_TILES, Fit
 from pylorus.learn.outcomes import Outcome, Target
 
 
@@ -44,12 +44,12 @@ class Decision(Frozen):
         return outcome.reported(self.slope * outcome.linear(scores) + self.offsets)
 
     def apply(self, target: Target, scores: pd.DataFrame) -> pd.DataFrame:
-        """Add the calls. A case without a score gets none, and an unusual one is not ruled out."""
+        """Add the calls. A case without a score gets none, and a doubtful one is not ruled out."""
         columns = target.score_columns
         if not columns or not set(columns) <= set(scores):
             return scores
         values = self.calibrate(target.outcome, scores[columns].to_numpy(float))
-        usual = ~scores.reindex(columns=["unusual"])["unusual"].eq(True).to_numpy()
+        usual = ~scores.reindex(columns=["unusual", TOO_FEW_TILES]).eq(True).any(axis=1).to_numpy()
         calls = pd.DataFrame(target.outcome.calls(values, self, usual), scores.index)
         calls = calls[np.isfinite(values).all(axis=1)].reindex(scores.index)
         parts = [pd.DataFrame(values, scores.index, columns), calls.iloc[:, 1:]]

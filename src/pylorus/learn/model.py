@@ -15,6 +15,9 @@ from pylorus.learn.cases import Cases
 if TYPE_CHECKING:
     from pylorus.slides.tile_map import TileMap
 
+#: A column of scores: whether less of a case was read than when its model was validated.
+TOO_FEW_TILES = "too_few_tiles"
+
 
 @dataclass(frozen=True)
 class Prediction:

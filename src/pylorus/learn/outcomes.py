@@ -46,8 +46,6 @@ class Outcome:
     gives_probabilities: ClassVar[bool] = False
     #: Strata that folds balance, but that a model can be fitted without.
     optional_strata: ClassVar[tuple[str, ...]] = ()
-    #: How near to a full pass `predict --quick` must come.
-    tolerance: ClassVar[float] = 0.02
 
     @property
     def score_columns(self) -> list[str]:
@@ -102,6 +100,10 @@ class Outcome:
     def contrast(self, reported: np.ndarray) -> tuple[str, np.ndarray]:
         """What one case's map shows: a name, and the weight of each linear score in it."""
         return self.score_columns[0], np.ones(1)
+
+    def suspicion(self, linear: np.ndarray) -> np.ndarray:
+        """Of one slide's tiles: how much each deserves a closer look."""
+        return linear[:, 0]
 
 
 class Classes(Outcome):
@@ -169,13 +171,19 @@ class Classes(Outcome):
         shown = 1 if count == 2 else int(reported.argmax())
         return f"'{self.classes[shown]}'", np.where(np.arange(count) == shown, 1, -1 / (count - 1))
 
+    def suspicion(self, linear: np.ndarray) -> np.ndarray:
+        """Of several classes, whichever a tile suggests more than the rest of its slide does."""
+        if len(self.classes) == 2:
+            return linear[:, 1] - linear[:, 0]
+        unusual = linear - linear.mean(axis=0)
+        return unusual.max(axis=1) - unusual.mean(axis=1)
+
 
 class Survival(Outcome):
     """The score is a log hazard ratio, under Cox's model in its Poisson form."""
 
     statistic = "concordance"
     optional_strata = ("censored",)
-    tolerance = 0.08  # as much on the log scale as 0.02 is for a probability of one half
 
     @property
     def score_columns(self) -> list[str]:

@@ -58,6 +58,7 @@ class OncoMet(BagMethod[OncoMetSettings]):
     kinds = ("classes",)
     uses_covariates = False
     default_stain = "reinhard"
+    default_tiles = None
 
     def predictors(self, training: Cases, store: Store) -> list[Predictor]:
         """Held-out and new slides are read in the first stain."""
@@ -68,8 +69,9 @@ class OncoMet(BagMethod[OncoMetSettings]):
         if self.settings.extra:
             refuse_overlap(self._extra_rows, cases.rows, "The extra cases and the cohort")
         if cases is not training:
-            return replace(views[0], together=()).needs(cases)
-        return [need for view in views for need in view.needs(cases)]
+            views = [replace(views[0], together=())]
+        needs = [need for view in views for need in view.needs(cases)]
+        return needs + super().needs(training, cases, store)
 
     def estimators(self, evidence: Evidence, training: Cases, store: Store) -> list[Estimator]:
         views, settings = self._in_each_stain(training, store), self.settings

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pylorus.learn.model import TOO_FEW_TILES
 from pylorus.report.page import Block, Findings, Image, Section, Table, Text
+from pylorus.report.sampling import what_was_read
 from pylorus.report.unusual import with_unusual
 from pylorus.report.wording import count, number
 
@@ -62,7 +64,12 @@ def prediction_findings(
             )
         )
     if "sampling_error" in table:
-        sampling = _sampling(table)
+        sampling = what_was_read(table)
+        if TOO_FEW_TILES in table and "ruled_out" in table:
+            sampling += (
+                f" For {count(table[TOO_FEW_TILES].sum(), 'patient')}, that is less than was read "
+                "when the model was validated, so they are not ruled out."
+            )
         blocks.append(Text(sampling))
         summary += f" {sampling}"
     shown = shown.map(lambda cell: ("yes" if cell else "no") if isinstance(cell, bool) else cell)
@@ -72,16 +79,3 @@ def prediction_findings(
     if len(pictures) > _MOST_MAPS:
         blocks.append(Text("The other maps are in each input's folder.", "note"))
     return with_unusual(Findings([Section(name, blocks)], summary=summary), table, "patient")
-
-
-def _sampling(table: pd.DataFrame) -> str:
-    read, total = table["tiles_read"].sum(), table["tiles"].sum()
-    if read == total:
-        return f"All {total:,} tiles were read."
-    return (
-        f"{read:,} of {total:,} tiles were read. A focus under "
-        f"{table['could_miss_share'].max():.1%} of a patient's tissue "
-        f"({table['could_miss_mm2'].max():.2g} mm²) could have been missed, and could change the "
-        "answer by any amount, so nobody is ruled out from a sample. Short of that, the sampling "
-        f"error is up to {table['sampling_error'].max():.3f} (95% confidence)."
-    )

@@ -92,6 +92,16 @@ class Features:
     unit: Literal["px", "um"] = "px"  # of coords and span: level-0 pixels, or STAMP's microns
     source: MadeFrom | None = None
 
+    @property
+    def is_sample(self) -> bool:
+        return bool(self.weights[0] > 1)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """How many of the slide's tiles each of these stands for."""
+        others = self.source.quality.get("tiles_not_sampled", 0) if self.source else 0
+        return np.full(len(self.values), 1 + others / len(self.values))
+
 
 def tile_places(features: Features) -> tuple[np.ndarray, float]:
     """Each tile's corner, and their side. CLAM records none, so the commonest step stands in."""

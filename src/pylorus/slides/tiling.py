@@ -14,6 +14,7 @@ from pylorus.slides.reader import Slide
 from pylorus.slides.tissue import TissueMarks
 
 MAX_POSITIONS = 20_000_000
+_ROW_BY_ROW = np.array([1, 1 << 32])
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,11 @@ class TileGrid:
     @property
     def boxes(self) -> NDArray[np.int64]:
         return np.hstack([self.coords, self.coords + self.span])
+
+
+def rows_among(planned: np.ndarray, coords: np.ndarray) -> np.ndarray:
+    """Where some of a grid's tiles stand in its `planned` coords."""
+    return np.searchsorted(planned @ _ROW_BY_ROW, coords @ _ROW_BY_ROW)
 
 
 def plan_tiles(slide: Slide, tissue: TissueMarks, tiling: Tiling) -> TileGrid:

@@ -28,6 +28,13 @@ def spread_order(points: np.ndarray, random: np.random.Generator) -> tuple[np.nd
     return np.argsort(turn), place
 
 
+def even_sample(points: np.ndarray, size: int | None) -> np.ndarray:
+    """The rows of `size` points, or of all. It is always the same, and holds each smaller one."""
+    if size is None or size >= len(points):
+        return np.arange(len(points))
+    return np.sort(spread_order(points, np.random.default_rng(0))[0][:size])
+
+
 def half_samples(places: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """`count` rows of indices, each with one of every two neighbours on the path.
 

@@ -15,7 +15,7 @@ from pylorus.core.errors import PylorusError, listing
 from pylorus.core.files import write_csv
 from pylorus.core.options import PathArg, SlideOptions, TableArg, refuse_unknown
 from pylorus.core.progress import note
-from pylorus.core.recipe import Recipe
+from pylorus.core.recipe import Recipe, tile_budget
 from pylorus.core.result import Result, write_excluded
 from pylorus.engine.jobs import clustered, run_jobs
 from pylorus.slides.embedding.embedder import Embedder
@@ -37,17 +37,22 @@ def embed(
     inputs: TableArg | Sequence[TableArg],
     output: PathArg = "pylorus-embed",
     *,
+    tiles: int | str = "all",
     shard: str | None = None,
     **options: Unpack[SlideOptions],
 ) -> EmbedResult:
-    """Write `<output>/<id>.h5` for each slide or image. A rerun skips those that are finished."""
+    """Write `<output>/<id>.h5` for each slide or image. A rerun skips those that are finished.
+
+    With a number of `tiles`, only an even sample of that many is encoded of each slide.
+    """
     start = monotonic()
     refuse_unknown(options, SlideOptions)
+    budget = tile_budget({"tiles": tiles})
     part, folder = Shard.parse(shard), FeatureFolder(Path(output).expanduser())
     tables = part.within(folder.path)
     _refuse_other_results(folder.path)
     cohort = part.of(read_inputs(inputs, options, PIXEL_KINDS))
-    items, recipe = pixel_inputs(cohort.rows, options), make_recipe(options)
+    items, recipe = pixel_inputs(cohort.rows, options), make_recipe(options).with_tiles(budget)
     embedder = Embedder.of(recipe, options)
     with folder.claimed(recipe):
         index = FeatureIndex(folder, part, items if part.parts > 1 else None)

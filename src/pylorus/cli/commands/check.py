@@ -5,7 +5,7 @@ from typer import Option
 
 import pylorus
 from pylorus.cli.commands.train import LEARNING, VALIDATION
-from pylorus.cli.options import CT, RUNTIME, TABLES, TILES, CohortPath, Group, command
+from pylorus.cli.options import BUDGET, CT, RUNTIME, TABLES, TILES, CohortPath, Group, command
 from pylorus.core.result import Result
 
 _OF_TRAIN = LEARNING[1] | VALIDATION[1]
@@ -15,7 +15,7 @@ LABELS: Group = (
 )
 
 
-@command(LABELS, TABLES, TILES, RUNTIME, CT)
+@command(LABELS, TABLES, TILES, BUDGET, RUNTIME, CT)
 def check(
     cohort: CohortPath,
     output: Annotated[Path | None, Option("--output", "-o", help="A folder for previews.")] = None,

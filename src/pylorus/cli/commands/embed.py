@@ -2,11 +2,21 @@ from pathlib import Path
 from typing import Any
 
 import pylorus
-from pylorus.cli.options import CLUSTER, RUNTIME, SHARD, TABLES, TILES, Inputs, Output, command
+from pylorus.cli.options import (
+    BUDGET,
+    CLUSTER,
+    RUNTIME,
+    SHARD,
+    TABLES,
+    TILES,
+    Inputs,
+    Output,
+    command,
+)
 from pylorus.core.result import Result
 
 
-@command(TILES, RUNTIME, TABLES, CLUSTER, SHARD)
+@command(TILES, BUDGET, RUNTIME, TABLES, CLUSTER, SHARD)
 def embed(inputs: Inputs, output: Output = Path("pylorus-embed"), **options: Any) -> Result:
     """Turn slides into tile features: one .h5 file and one thumbnail each."""
     return pylorus.embed(inputs, output, **options)

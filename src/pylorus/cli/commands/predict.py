@@ -4,7 +4,18 @@ from typing import Annotated, Any
 import typer
 
 import pylorus
-from pylorus.cli.options import CLUSTER, CT, RUNTIME, SHARD, TABLES, Group, Inputs, Output, command
+from pylorus.cli.options import (
+    BUDGET,
+    CLUSTER,
+    CT,
+    RUNTIME,
+    SHARD,
+    TABLES,
+    Group,
+    Inputs,
+    Output,
+    command,
+)
 from pylorus.core.result import Result
 
 MODELS: Group = (
@@ -17,16 +28,12 @@ MODELS: Group = (
 )
 
 
-@command(MODELS, TABLES, RUNTIME, CT, CLUSTER, SHARD)
+@command(MODELS, TABLES, BUDGET, RUNTIME, CT, CLUSTER, SHARD)
 def predict(
     run: Annotated[Path, typer.Argument(help="A run, or one of its model folders.")],
     inputs: Inputs,
     output: Output = Path("pylorus-predict"),
-    quick: Annotated[
-        bool,
-        typer.Option("--quick", help="Read tiles only until the probability settles; no maps."),
-    ] = False,
     **options: Any,
 ) -> Result:
     """Apply a trained model to new slides, features or CT, with maps and a report."""
-    return pylorus.predict(run, inputs, output, quick=quick, **options)
+    return pylorus.predict(run, inputs, output, **options)

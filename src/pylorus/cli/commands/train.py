@@ -5,6 +5,7 @@ import typer
 
 import pylorus
 from pylorus.cli.options import (
+    BUDGET,
     CLUSTER,
     CT,
     RUNTIME,
@@ -46,7 +47,7 @@ VALIDATION: Group = (
 )
 
 
-@command(LEARNING, VALIDATION, TABLES, TILES, RUNTIME, CT, CLUSTER)
+@command(LEARNING, VALIDATION, TABLES, TILES, BUDGET, RUNTIME, CT, CLUSTER)
 def train(
     cohort: CohortPath,
     output: Output = Path("pylorus-run"),

@@ -36,17 +36,21 @@ class AttentionNetwork(nn.Module):
         self.classify = nn.Linear(hidden + covariates, outputs)
 
     def attend(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
-        """Each tile's hidden vector and its share of the attention."""
+        """Each tile's hidden vector, and the logarithm of its claim on the attention."""
         # Copies of the tiles cost more than the arithmetic, so there is only one.
         centred = tiles.to(torch.float32, copy=True).sub_(self.centre)
         hidden = nn.functional.linear(
             centred, self.embed.weight * self.scale, self.embed.bias
         ).relu()
         content, gate = self.gate(hidden).chunk(2, dim=-1)
-        return hidden, self.weigh(content.tanh() * gate.sigmoid()).float().softmax(dim=-2)
+        return hidden, self.weigh(content.tanh() * gate.sigmoid()).float()
 
-    def forward(self, tiles: Tensor, covariates: Tensor) -> Tensor:
-        hidden, shares = self.attend(tiles)
+    def votes(self, hidden: Tensor) -> Tensor:
+        return hidden @ self.classify.weight[:, : hidden.shape[1]].T
+
+    def forward(self, tiles: Tensor, covariates: Tensor, weights: Tensor | None = None) -> Tensor:
+        hidden, claims = self.attend(tiles)
+        shares = (claims if weights is None else claims + weights.log()[:, None]).softmax(dim=-2)
         return self.classify(torch.cat([self.drop((hidden * shares).sum(dim=-2)), covariates], -1))
 
 
@@ -70,21 +74,26 @@ class AttentionHead(Head):
 
     def scores(self, evidence: Evidence) -> np.ndarray:
         pairs = zip(evidence.bags, _covariates(evidence), strict=True)
-        return np.stack([_mean_scores(self._networks, bag.whole(), extra) for bag, extra in pairs])
+        return np.stack([_mean_scores(self._networks, b.whole(), x, b.weights) for b, x in pairs])
 
     @torch.no_grad()
     def influence(self, tiles: np.ndarray) -> np.ndarray:
         pulls = []
         for member in self._networks:
-            hidden, shares = member.attend(_tensor(tiles))
-            votes = hidden @ member.classify.weight[:, : hidden.shape[1]].T
+            hidden, claims = member.attend(_tensor(tiles))
+            votes, shares = member.votes(hidden), claims.softmax(dim=0)
             pulls.append(len(tiles) * shares * (votes - (shares * votes).sum(dim=0)))
         return torch.stack(pulls).mean(dim=0).numpy()
 
     @torch.no_grad()
-    def shares(self, tiles: np.ndarray) -> np.ndarray:
-        each = [member.attend(_tensor(tiles))[1][:, 0] for member in self._networks]
+    def tile_scores(self, tiles: np.ndarray) -> np.ndarray:
+        each = [member.votes(member.attend(_tensor(tiles))[0]) for member in self._networks]
         return torch.stack(each).mean(dim=0).numpy()
+
+    @torch.no_grad()
+    def claims(self, tiles: np.ndarray) -> np.ndarray:
+        """Tiles x members. The softmax of a column is that member's attention."""
+        return torch.cat([each.attend(_tensor(tiles))[1] for each in self._networks], 1).numpy()
 
     def stored(self) -> Stored:
         state = {"shape": self.shape, "members": len(self.members)}
@@ -133,8 +142,8 @@ def _tensor(values: np.ndarray) -> Tensor:
 
 
 @torch.no_grad()
-def _mean_scores(members: Sequence[nn.Module], tiles: np.ndarray, extra: np.ndarray) -> np.ndarray:
-    inputs = _tensor(tiles), _tensor(extra)
+def _mean_scores(members: Sequence[nn.Module], *arrays: np.ndarray) -> np.ndarray:
+    inputs = list(map(_tensor, arrays))
     return torch.stack([member(*inputs) for member in members]).mean(dim=0).double().numpy()
 
 

@@ -66,16 +66,37 @@ def _release(file: IO[bytes], owned: Path | None) -> None:
 @dataclass(frozen=True)
 class Bag:
     pooled: dict[str, np.ndarray]
-    size: int
-    #: Reads all the tiles again.
+    #: How many of the case's tiles each of these stands for.
+    weights: np.ndarray
+    #: Reads the tiles again.
     whole: Callable[[], np.ndarray]
-    spool: Spool
-    start: int
+    #: A bag that is only scored has none.
+    spool: Spool | None = None
+    start: int = 0
 
     @classmethod
-    def of(cls, tiles: np.ndarray, whole: Callable[[], np.ndarray], spool: Spool) -> Bag:
-        kept = np.random.default_rng(0).permutation(len(tiles))[:_KEPT_TILES]
-        return cls(pool(tiles), len(tiles), whole, *spool.add(tiles[kept]))
+    def of(
+        cls, tiles: np.ndarray, weights: np.ndarray, whole: Callable[[], np.ndarray], spool: Spool
+    ) -> Bag:
+        """The spool's tiles are drawn by their weight, so that training can treat them alike."""
+        middles = (np.arange(len(tiles)) + 0.5) * weights.mean()
+        drawn = np.searchsorted(weights.cumsum(), middles)
+        kept = np.random.default_rng(0).permutation(drawn)[:_KEPT_TILES]
+        # Equal weights, as of all tiles, then take no memory.
+        weights = weights if np.ptp(weights) else np.broadcast_to(weights[0], weights.shape)
+        return cls(pool(tiles, weights), weights, whole, *spool.add(tiles[kept]))
+
+    @classmethod
+    def to_score(cls, tiles: np.ndarray, weights: np.ndarray) -> Bag:
+        return cls(pool(tiles, weights), weights, lambda: tiles)
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    @property
+    def is_sample(self) -> bool:
+        return bool(self.weights.max() > 1)
 
     @property
     def width(self) -> int:
@@ -83,12 +104,15 @@ class Bag:
 
     def kept(self) -> np.ndarray:
         """The whole sample, which stands in for the bag in choices made inside a fold."""
-        return self.spool.read(self.start, 0, min(self.size, _KEPT_TILES), self.width)
+        return self._read(0, min(self.size, _KEPT_TILES))
 
     def sample(self, count: int, random: np.random.Generator) -> np.ndarray:
         """`count` random tiles; those of a small bag repeat."""
         held = min(self.size, _KEPT_TILES)
         if held < 4 * count:
             return self.kept()[np.resize(random.permutation(held), count)]
-        first = int(random.integers(held - count + 1))
+        return self._read(int(random.integers(held - count + 1)), count)
+
+    def _read(self, first: int, count: int) -> np.ndarray:
+        assert self.spool
         return self.spool.read(self.start, first, count, self.width)

@@ -54,8 +54,11 @@ class ClassifierHead(Head):
 
     def influence(self, tiles: np.ndarray) -> np.ndarray:
         """Trees and neighbours have no gradient, so each tile is scored as if it were the slide."""
-        alone = self.of_values(np.c_[tiles, tiles])
+        alone = self.tile_scores(tiles)
         return alone - alone.mean(axis=0)
+
+    def tile_scores(self, tiles: np.ndarray) -> np.ndarray:
+        return self.of_values(np.c_[tiles, tiles])
 
     def stored(self) -> Stored:
         return {"classifier": self.classifier}, {**self.arrays, **vars(self.scaler)}

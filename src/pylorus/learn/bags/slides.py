@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from pylorus.core.errors import InputError, PylorusError
 from pylorus.core.progress import progress
-from pylorus.core.recipe import Recipe
+from pylorus.core.recipe import Recipe, tile_budget
 from pylorus.core.result import Exclusion
 from pylorus.core.settings import Frozen
 from pylorus.engine.measures import Arrays
@@ -23,8 +23,10 @@ from pylorus.learn.copies import refuse_copies
 from pylorus.learn.ensemble.evidence import Evidence, Predictor, Stored
 from pylorus.learn.novelty import UNLIKE_FEATURES, Novelty, flagged
 from pylorus.learn.stain_reference import stain_reference
-from pylorus.slides.embedding.measure import Embedding
-from pylorus.slides.features import Origin, read_features, shared_origin
+from pylorus.slides.features import Features, Origin, read_features, shared_origin
+
+if TYPE_CHECKING:
+    from pylorus.slides.embedding.measure import Embedding
 
 BAG_KINDS = ("features", "slide", "image")
 _PIXEL_OPTIONS = ("encoder", "tile_um", "tile_px", "stain_reference")
@@ -42,6 +44,8 @@ class Provenance(Frozen):
 class _File(NamedTuple):
     provenance: Provenance
     mean: np.ndarray
+    #: None where the file holds all of its slide's tiles.
+    budget: int | None
 
 
 class _Reading(NamedTuple):
@@ -70,9 +74,17 @@ class Slides(Predictor):
 
     @classmethod
     def of(
-        cls, options: Mapping[str, Any], training: Cases, store: Store, recipe: Recipe | None = None
+        cls,
+        options: Mapping[str, Any],
+        training: Cases,
+        store: Store,
+        recipe: Recipe | None = None,
+        tiles: int | None = None,
     ) -> Self:
-        """By default, pixels are embedded as the options say, with a stain fitted to `training`."""
+        """By default, pixels are embedded as the options say, with a stain fitted to `training`.
+
+        `tiles` is the method's own budget for slides, which `--tiles` overrides.
+        """
         training = training.subset(has_slide(training))
         if "features" in training.rows:
             _refuse_pixel_options(options)
@@ -84,7 +96,14 @@ class Slides(Predictor):
             stain = stain_reference(options, training, store)
             recipe = store.once((Recipe, stain.digest()), lambda: make_recipe(options, stain))
         scaled = any(item.is_scaled for item in pixel_inputs(training.rows, options).values())
-        return cls(options, recipe, scaled, training=training)
+        budget = tile_budget(options, tiles if "slide" in training.rows else None)
+        return cls(
+            options, recipe.with_tiles(budget if scaled else None), scaled, training=training
+        )
+
+    @property
+    def budget(self) -> int | None:
+        return self.recipe.tiles if self.recipe else None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -92,7 +111,7 @@ class Slides(Predictor):
 
     def needs(self, cases: Cases) -> list[Need]:
         cases = cases.subset(has_slide(cases))
-        pixels = _without_features(cases.rows)
+        pixels = without_features(cases.rows)
         embedding = self.embedding() if self.recipe and len(pixels) else None
         return [Need(embedding, pixels, check=partial(self._check, cases))]
 
@@ -137,7 +156,7 @@ class Slides(Predictor):
 
     def files(self, rows: pd.DataFrame, store: Store) -> dict[str, Path]:
         """Each row's features, by id, but for those that could not be embedded."""
-        pixels = _without_features(rows)
+        pixels = without_features(rows)
         ready = rows.drop(index=pixels.index).get("features", {})
         return dict(ready) | (dict(store.get(self.embedding(), pixels)) if len(pixels) else {})
 
@@ -161,13 +180,13 @@ class Slides(Predictor):
     def restore(cls, state: dict[str, Any], arrays: Arrays, options: Mapping[str, Any]) -> Self:
         made, optional = Provenance.model_validate(state["provenance"]), state["optional"]
         novelty = None if optional else Novelty(**arrays)
-        return cls(
-            options, made.origin.recipe, made.scaled, optional, provenance=made, novelty=novelty
-        )
+        if (recipe := made.origin.recipe) and made.scaled:
+            recipe = recipe.with_tiles(tile_budget(options, recipe.tiles))
+        return cls(options, recipe, made.scaled, optional, provenance=made, novelty=novelty)
 
     def _check(self, cases: Cases, store: Store) -> list[Exclusion]:
         """Read each file, and name those that cannot be used. Copies of a training file stop the run."""
-        settled, pixels = self.settled(store), _without_features(cases.rows)
+        settled, pixels = self.settled(store), without_features(cases.rows)
         failures = store.get(settled.embedding(), pixels).failures if len(pixels) else []
         needed, means = settled.provenance and settled.provenance.origin, {}
         for name, file in settled._each_file(cases, store).items():
@@ -191,7 +210,13 @@ class Slides(Predictor):
             return self
         origin = shared_origin({name: file.provenance.origin for name, file in files.items()})
         scaled = any(file.provenance.scaled for file in files.values())
-        provenance, recipe = Provenance(origin=origin, scaled=scaled), self.recipe or origin.recipe
+        if recipe := self.recipe or origin.recipe:
+            budgets = [file.budget for file in files.values() if file.budget]
+            recipe = self.recipe or recipe.with_tiles(max(budgets, default=None))
+            origin = origin.model_copy(
+                update={"recipe": (origin.recipe or recipe).with_tiles(recipe.tiles)}
+            )
+        provenance = Provenance(origin=origin, scaled=scaled)
         return type(self)(self.options, recipe, scaled, self.optional, provenance=provenance)
 
     def _readable(self, cases: Cases, store: Store) -> dict[str, _File]:
@@ -219,25 +244,27 @@ def has_slide(cases: Cases) -> np.ndarray:
     return given.loc[[inputs[0] for inputs in cases.table["inputs"]]].to_numpy(bool)
 
 
-def _without_features(rows: pd.DataFrame) -> pd.DataFrame:
+def without_features(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["features"].isna()] if "features" in rows else rows
 
 
 def _read_case(paths: Sequence[Path], spool: Spool) -> _Reading:
-    tiles, files = {}, list[_File | str]()
+    read, files = dict[Path, Features](), list[_File | str]()
     for path in paths:
         try:
-            features = read_features(path)
+            read[path] = features = read_features(path)
         except InputError as error:
             files.append(str(error))
             continue
-        tiles[path], source = features.values, features.source
+        source, recipe = features.source, features.origin.recipe
         provenance = Provenance(origin=features.origin, scaled=not source or bool(source.mpp))
-        files.append(_File(provenance, features.values.mean(axis=0, dtype=float)))
-    if len({each.shape[1] for each in tiles.values()}) != 1:
+        budget = recipe.tiles if recipe and features.is_sample else None
+        files.append(_File(provenance, features.values.mean(axis=0, dtype=float), budget))
+    if len({each.origin.dimensions for each in read.values()}) != 1:
         return _Reading(None, files)
-    whole = partial(_read_all, list(tiles))
-    return _Reading(Bag.of(np.concatenate(list(tiles.values())), whole, spool), files)
+    tiles = np.concatenate([each.values for each in read.values()])
+    weights = np.concatenate([each.weights for each in read.values()])
+    return _Reading(Bag.of(tiles, weights, partial(_read_all, list(read)), spool), files)
 
 
 def _read_all(paths: Sequence[Path]) -> np.ndarray:
@@ -248,6 +275,8 @@ def _refuse_pixel_options(options: Mapping[str, Any]) -> None:
     given = [name for name in _PIXEL_OPTIONS if name in options]
     if options.get("stain", "none") != "none":
         given.append("stain")
+    if tile_budget(options):
+        given.append("tiles")
     if given:
         raise PylorusError(
             f"--{given[0].replace('_', '-')} applies to slides, and this cohort has ready features. "

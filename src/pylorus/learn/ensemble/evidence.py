@@ -38,6 +38,11 @@ class Evidence:
     def __or__(self, other: Self) -> Self:
         return type(self)({**self.blocks, **other.blocks}, self.bags or other.bags)
 
+    def with_bags(self, row: int, bags: Sequence[Bag]) -> Self:
+        """One case, once with each of these bags in place of its own."""
+        own = {name: block[[row] * len(bags)] for name, block in self.blocks.items()}
+        return type(self)(own) | self.of_bags(bags)
+
     def joined(self, names: Sequence[str]) -> np.ndarray:
         return np.hstack([self.blocks[name] for name in names])
 
@@ -94,6 +99,10 @@ class Head(ABC):
 
     def influence(self, tiles: np.ndarray) -> np.ndarray | float:
         """Tiles x linear scores: how a bag's scores move as each tile counts for more."""
+        return 0
+
+    def tile_scores(self, tiles: np.ndarray) -> np.ndarray | float:
+        """Tiles x linear scores, but for a constant: each tile's, were it the whole slide."""
         return 0
 
     @abstractmethod

@@ -9,7 +9,7 @@ import numpy as np
 
 from pylorus.core.errors import PylorusError
 from pylorus.engine.measures import Arrays
-from pylorus.learn.bags.pooling import STATISTICS, rank
+from pylorus.learn.bags.pooling import STATISTICS, Ranked
 from pylorus.learn.calibration import Observed
 from pylorus.learn.ensemble.evidence import Evidence, Head, Inner, Problem, Stored
 from pylorus.learn.folds import held_out_together
@@ -59,13 +59,20 @@ class LinearHead(Head):
         return np.where(_has_evidence(values)[:, None], self.linear(inputs), np.nan)
 
     def influence(self, tiles: np.ndarray) -> np.ndarray:
-        ranked, width = rank(tiles), tiles.shape[1]
-        total = np.zeros((len(tiles), len(self.linear.offsets)))
-        for position, block in enumerate(self.blocks):
-            if block in STATISTICS:  # Covariates come last, and no tile moves them.
-                weights = self.slopes[position * width : (position + 1) * width]
-                total += STATISTICS[block].influence(ranked, tiles) @ weights.astype(np.float32)
+        ranked, total = Ranked(tiles), np.zeros((len(tiles), len(self.linear.offsets)))
+        for name, slopes in self._pooled_slopes(tiles.shape[1]).items():
+            total += STATISTICS[name].influence(ranked, tiles) @ slopes
         return total
+
+    def tile_scores(self, tiles: np.ndarray) -> np.ndarray | float:
+        slopes = self._pooled_slopes(tiles.shape[1])
+        return sum(tiles @ each for name, each in slopes.items() if name != "spread")
+
+    def _pooled_slopes(self, width: int) -> dict[str, np.ndarray]:
+        """Covariates come last, and no tile moves them."""
+        slopes = self.slopes.astype(np.float32)
+        named = (pair for pair in enumerate(self.blocks) if pair[1] in STATISTICS)
+        return {name: slopes[place * width : (place + 1) * width] for place, name in named}
 
     def stored(self) -> Stored:
         kernel: Any = {} if self.support is None else {"axes": self.axes, "support": self.support}

@@ -1,8 +1,8 @@
 """Heads on the evidence of some predictors, weighed into one model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,17 +12,21 @@ import numpy as np
 import pandas as pd
 
 from pylorus.engine.store import Need, Store
-from pylorus.learn.bags.slides import Slides
+from pylorus.learn.bags.slides import Slides, without_features
 from pylorus.learn.cases import Cases
 from pylorus.learn.ensemble.evidence import Evidence, Predictor
 from pylorus.learn.ensemble.format_1 import from_format_1
+from pylorus.learn.ensemble.sampled import score_samples, with_samples
+from pylorus.learn.ensemble.tile_scorer import TileScorer
 from pylorus.learn.ensemble.weighing import Member
 from pylorus.learn.model import Model, Prediction
 from pylorus.learn.model_folder import StoredModel, arrays_under, read_arrays, write_arrays
 from pylorus.learn.outcomes import Target
-from pylorus.slides.features import Features, read_features, tile_places
+from pylorus.slides.features import read_features
 
 if TYPE_CHECKING:
+    from pylorus.learn.scout.scout import Scout
+    from pylorus.learn.scout.second_look import SecondLook
     from pylorus.slides.tile_map import TileMap
 
 
@@ -50,6 +54,8 @@ class Ensemble(Model):
     offsets: np.ndarray
     #: Whether its maps show the first head's attention, in place of each tile's contribution.
     maps_attention: bool = False
+    #: It chooses further tiles wherever the encoder reads only a sample of a slide.
+    scout: Scout | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -69,7 +75,20 @@ class Ensemble(Model):
         return next((each for each in self.predictors if isinstance(each, kind)), None)
 
     def needs(self, cases: Cases) -> list[Need]:
-        return [need for each in self.predictors for need in each.needs(cases)]
+        needs = [need for each in self.predictors for need in each.needs(cases)]
+        return [*needs, Need(self._second_look, without_features(cases.rows))]
+
+    @property
+    def tile_scorer(self) -> TileScorer:
+        return TileScorer(self.target.outcome, self.members, self.maps_attention)
+
+    @cached_property
+    def _second_look(self) -> SecondLook | None:
+        if not (self.scout and self.slides and self.slides.budget):
+            return None
+        from pylorus.learn.scout.second_look import SecondLook
+
+        return SecondLook.of(self.slides.embedding(), self.scout, self.tile_scorer)
 
     def evidence(self, cases: Cases, store: Store) -> Evidence:
         return gather_evidence(self.predictors, cases, store)
@@ -78,56 +97,48 @@ class Ensemble(Model):
         """Members x cases x linear scores."""
         return np.array([each.contribution(each.head.scores(evidence)) for each in self.members])
 
+    def linear(self, evidence: Evidence) -> np.ndarray:
+        return self.contributions(evidence).sum(axis=0) + self.offsets
+
     def scores(self, evidence: Evidence) -> np.ndarray:
-        return self.target.outcome.reported(self.contributions(evidence).sum(axis=0) + self.offsets)
+        return self.target.outcome.reported(self.linear(evidence))
 
     def predict(self, cases: Cases, store: Store) -> Prediction:
-        evidence = self.evidence(cases, store)
-        table = pd.DataFrame(scores := self.scores(evidence), columns=self.target.score_columns)
+        evidence, columns = self.evidence(cases, store), self.target.score_columns
+        table = pd.DataFrame(self.scores(evidence), columns=columns)
         for predictor in self.predictors:
             table = predictor.annotated(table, cases, evidence)
         if not (slides := self.slides):
             return Prediction(table)
-        case_of = cases.case_of_input
+        files, case_of = slides.files(cases.rows, store), cases.case_of_input
+        is_sample = np.array([bag.is_sample for bag in evidence.bags])
+        sampled = without_features(cases.subset(is_sample).rows)
+        looks = store.get(self._second_look, sampled) if self._second_look else {}
+        rescored = {}
+        for row in np.flatnonzero(is_sample).tolist():
+            read = [
+                (read_features(files[n]), looks.get(n)) for n in cases.table["inputs"].iloc[row]
+            ]
+            rescored[row] = score_samples(self, read, evidence, row)
+        table, halves = with_samples(table, rescored, evidence, cases)
 
         def map_of(name: str) -> TileMap | None:
-            features = read_features(slides.files(cases.rows.loc[[name]], store)[name])
-            has_places = features.coords is not None and len(features.coords) > 1
-            return self.map_of(features, scores[case_of[name]]) if has_places else None
-
-        return Prediction(table, map_of=map_of)
-
-    def map_of(self, features: Features, scores: np.ndarray) -> TileMap:
-        """Of one file's tiles, given the `scores` of its case."""
-        from pylorus.slides.tile_map import MAP_PICTURE, Heat, TileMap
-
-        tiles, source = features.values, features.source
-        if self.maps_attention:
-            head: Any = self.members[0].head
-            column, title = "attention", "Attention (1 is average)"
-            values = head.shares(tiles) * len(tiles)
-        else:
-            shown, contrast = self.target.outcome.contrast(scores)
-            column, title = "pull", f"Contribution to the {shown} score"
-            values = (
-                sum(m.weight * m.slope * m.head.influence(tiles) for m in self.members) @ contrast
+            features, scores = (
+                read_features(files[name]),
+                table.loc[case_of[name], columns].to_numpy(float),
             )
-        low, high = np.quantile(values, [0.005, 0.995])
-        return TileMap(
-            *tile_places(features),
-            pd.DataFrame({column: values}),
-            titles={column: title},
-            in_microns=features.unit == "um",
-            heat=[Heat(MAP_PICTURE, title, values, (low, high))],
-            beside={"quality.json": source.quality} if source else {},
-            fits_slide=source is not None,
-            mpp=1 if features.unit == "um" else source.mpp if source else None,
-        )
+            if look := looks.get(name):
+                return self.tile_scorer.scouted_map(features, *look[:3], scores)
+            has_places = features.coords is not None and len(features.coords) > 1
+            return self.tile_scorer.map_of(features, scores) if has_places else None
+
+        return Prediction(table, {"halves": halves}, map_of)
 
     def save(self, folder: Path) -> dict[str, Any]:
         predictors = {each.name: each.stored() for each in self.predictors}
         heads = {str(number): each.head.stored() for number, each in enumerate(self.members)}
-        stored = (predictors | heads).items()
+        scout = {"scout": self.scout.stored()} if self.scout else {}
+        stored = (predictors | heads | scout).items()
         write_arrays(folder, {f"{key}/{k}": v for key, (_, own) in stored for k, v in own.items()})
         members = [
             vars(member)
@@ -135,7 +146,8 @@ class Ensemble(Model):
             for member, (state, _) in zip(self.members, heads.values(), strict=True)
         ]
         states = {name: state for name, (state, _) in predictors.items()}
-        return {"predictors": states, "members": members, "offsets": self.offsets.tolist()}
+        own = {"predictors": states, "members": members, "offsets": self.offsets.tolist()}
+        return own | {name: state for name, (state, _) in scout.items()}
 
     @classmethod
     def load(cls, stored: StoredModel, options: Mapping[str, Any]) -> Self:
@@ -152,7 +164,16 @@ class Ensemble(Model):
                 own["head"], arrays_under(str(number), arrays)
             )
             members.append(Member(head, own["weight"], own["slope"], np.array(own["centre"])))
-        return cls(stored.card.target, predictors, members, np.array(state["offsets"]))
+        model = cls(stored.card.target, predictors, members, np.array(state["offsets"]))
+        recipe = model.slides.recipe if model.slides else None
+        if not (recipe and ("scout" in state or "tiles" in options)):
+            return model
+        from pylorus.learn.scout.scout import Scout
+
+        scout = Scout.restore(
+            state.get("scout", {}), arrays_under("scout", arrays), recipe, options
+        )
+        return replace(model, scout=scout)
 
 
 def gather_evidence(predictors: Sequence[Predictor], cases: Cases, store: Store) -> Evidence:

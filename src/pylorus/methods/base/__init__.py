@@ -74,6 +74,8 @@ class Method[SettingsT: Frozen](Learner):
     kinds: ClassVar[tuple[str, ...]] = ("classes",)
     uses_covariates: ClassVar[bool] = False
     default_stain: ClassVar[str] = "none"
+    #: Whether it can learn from a sample of each slide's tiles, and so takes `--tiles`.
+    samples_tiles: ClassVar[bool] = False
     #: Whether it is trained to ignore stains, and so takes no normaliser.
     learns_stains: ClassVar[bool] = False
     #: Methods that are always reported beside this one.
@@ -96,6 +98,12 @@ class Method[SettingsT: Frozen](Learner):
     @property
     def options(self) -> Options:
         return self.setup.options
+
+    @property
+    def label(self) -> str:
+        """Its name in a report, apart from the same method in other stains."""
+        stain = self.options.get("stain", "none")
+        return self.name if stain == "none" else f"{self.name} / {stain}"
 
     @property
     def seed(self) -> int:

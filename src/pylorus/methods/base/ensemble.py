@@ -3,14 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from pylorus.core.recipe import DEFAULT_TILES
 from pylorus.core.settings import Frozen
 from pylorus.engine.store import Need, Store
-from pylorus.learn.bags.slides import BAG_KINDS, Slides
+from pylorus.learn.bags.slides import BAG_KINDS, Slides, without_features
 from pylorus.learn.cases import Cases
 from pylorus.learn.ensemble.covariates import Covariates
 from pylorus.learn.ensemble.evidence import Estimator, Evidence, Predictor, Problem
@@ -19,9 +20,14 @@ from pylorus.learn.ensemble.weighing import average, stack
 from pylorus.learn.folds import inner_folds
 from pylorus.learn.model import Fit, Model
 from pylorus.learn.model_folder import StoredModel
+from pylorus.learn.scout.search import chosen_tiles
 from pylorus.learn.validation import Validation
 from pylorus.methods.base import Account, Method
+from pylorus.report.sampling import budget_findings
 from pylorus.slides.features import own_header
+
+if TYPE_CHECKING:
+    from pylorus.learn.scout.scout import Lessons
 
 
 class EnsembleMethod[SettingsT: Frozen](Method[SettingsT]):
@@ -67,6 +73,8 @@ class BagMethod[SettingsT: Frozen](EnsembleMethod[SettingsT]):
 
     inputs: ClassVar[tuple[str, ...]] = BAG_KINDS
     kinds: ClassVar[tuple[str, ...]] = ("classes", "survival")
+    samples_tiles = True
+    default_tiles: ClassVar[int | None] = DEFAULT_TILES
 
     @abstractmethod
     def describe(self, model: Ensemble) -> str:
@@ -75,34 +83,64 @@ class BagMethod[SettingsT: Frozen](EnsembleMethod[SettingsT]):
     def predictors(self, training: Cases, store: Store) -> list[Predictor]:
         predictors: list[Predictor] = []
         if set(BAG_KINDS) & set(training.rows):
-            predictors.append(Slides.of(self.options, training, store))
+            predictors.append(Slides.of(self.options, training, store, tiles=self.default_tiles))
         if self.setup.covariates:
             predictors.append(Covariates(self.setup.covariates))
         return predictors
 
+    def needs(self, training: Cases, cases: Cases, store: Store) -> list[Need]:
+        lessons = self._lessons(training, store)
+        return [*super().needs(training, cases, store), Need(lessons, without_features(cases.rows))]
+
+    def fit(self, cases: Cases, store: Store) -> Fit:
+        fit = super().fit(cases, store)
+        if not (lessons := self._lessons(cases, store)):
+            return fit
+        from pylorus.learn.scout.scout import Scout
+
+        assert isinstance(fit.model, Ensemble)
+        taught = store.get(lessons, cases.rows).values()
+        scout = Scout.fit(lessons.glance, taught, fit.model.tile_scorer)
+        return replace(fit, model=replace(fit.model, scout=scout))
+
+    def _lessons(self, training: Cases, store: Store) -> Lessons | None:
+        """What a scout learns from, wherever slides are sampled."""
+        slides = self.predictors(training, store)[0]
+        if not (isinstance(slides, Slides) and slides.recipe and slides.budget):
+            return None
+        from pylorus.learn.scout.glance import Glance
+        from pylorus.learn.scout.scout import Lessons
+
+        return Lessons(slides.embedding(), Glance.of(slides.recipe, self.options))
+
     def account(self, model: Ensemble, validation: Validation, store: Store) -> Account:
-        text = " ".join([*_describe_inputs(model), self.describe(model)])
+        is_sampled = "tiles_read" in validation.predictions
+        text = " ".join([*_describe_inputs(model, is_sampled), self.describe(model)])
         evidence = model.evidence(validation.cases, store)
         if not model.slides:
             return Account(text, vectors=evidence.joined([Covariates.name]))
-        # Where each input's features lie, with the quality of its slide. The viewer maps them.
-        files = [
-            {
-                "id": name,
-                "features": path,
-                **(header[1].quality if (header := own_header(path)) else {}),
-            }
-            for cases in filter(None, (validation.cases, validation.test))
-            for name, path in model.slides.files(cases.rows, store).items()
-        ]
+        halves = validation.tables["halves"]
         return Account(
             text,
-            tables={"features": pd.DataFrame(files)},
+            budget_findings(validation.predictions, halves, model.target, self.label),
+            tables={"features": self._files(model.slides, validation, store)},
             vectors=evidence.joined(["mean", "spread"]),
         )
 
+    def _files(self, slides: Slides, validation: Validation, store: Store) -> pd.DataFrame:
+        """Where each input's features lie, with the quality of its slide. The viewer maps them."""
+        rows = pd.concat(cases.rows for cases in (validation.cases, validation.test) if cases)
+        lessons = self._lessons(validation.cases, store)
+        scouted = store.get(lessons, without_features(rows)) if lessons else {}
+        return pd.DataFrame(
+            {"id": name, "features": path}
+            | (header[1].quality if (header := own_header(path)) else {})
+            | ({"scout": lesson.glance} if (lesson := scouted.get(name)) else {})
+            for name, path in slides.files(rows, store).items()
+        )
 
-def _describe_inputs(model: Ensemble) -> Iterator[str]:
+
+def _describe_inputs(model: Ensemble, is_sampled: bool) -> Iterator[str]:
     if model.slides and (provenance := model.slides.provenance):
         origin = provenance.origin
         encoder = f"a frozen {origin.encoder} network" if origin.encoder else "an earlier tool"
@@ -111,6 +149,17 @@ def _describe_inputs(model: Ensemble) -> Iterator[str]:
         if origin.recipe and origin.recipe.stain.method != "none":
             tiles += f", after {origin.recipe.stain.method} stain normalisation,"
         yield f"{tiles} were encoded as {origin.dimensions} features by {encoder}."
+        if is_sampled and (budget := model.slides.budget):
+            yield (
+                f"Of a larger slide, a spatially balanced sample of {budget:,} tiles was encoded "
+                "(Stevens and Olsen, 2004), and each was weighted by the tissue that it stood for."
+            )
+            if model.scout:
+                yield (
+                    "A small network read all the tissue at low power, having learnt on training "
+                    "patients to imitate the model's tile scores. In each held-out slide it chose "
+                    f"up to {chosen_tiles(budget):,} further tiles to encode."
+                )
     if covariates := model.predictor(Covariates):
         columns = covariates.columns
         named = ", ".join(columns) if len(columns) < 9 else f"{len(columns)} columns"

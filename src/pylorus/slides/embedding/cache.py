@@ -26,6 +26,15 @@ def note_features(key: str, path: Path) -> None:
     remember(key_of("features", key), str(path.resolve()))
 
 
+def budgets_made(key: str) -> list[int]:
+    """The samples that have been encoded of the features with this key, largest first."""
+    return recall(key_of("budgets", key)) or []
+
+
+def note_budget(key: str, tiles: int) -> None:
+    remember(key_of("budgets", key), sorted({tiles, *budgets_made(key)}, reverse=True))
+
+
 def is_sound(path: Path) -> bool:
     return while_unchanged(path, matches_checksum)
 

@@ -37,7 +37,11 @@ class Embedding(PixelMeasure[Path]):
 
     def take(self, opened: OpenInput) -> Path:
         opened = opened.for_model(self.scaled, self.recipe.tissue_rule)
-        recipes = {self.embedder.key(opened, each): each for each in (self.recipe, *self.together)}
+        tiles = self.recipe.tiles
+        if tiles and tiles >= len(opened.plan(self.recipe.tiling, self.recipe.tissue_rule)):
+            tiles = None  # so that a small slide's file serves every budget
+        wanted = (each.with_tiles(tiles) for each in (self.recipe, *self.together))
+        recipes = {self.embedder.key(opened, each): each for each in wanted}
         found = {key: find_features(key) for key in recipes}
         if missing := {cache_path(key): recipes[key] for key, path in found.items() if not path}:
             self.embedder.write(opened, missing)

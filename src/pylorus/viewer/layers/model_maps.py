@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pylorus.core.checksums import is_intact
 from pylorus.core.errors import InputError
 from pylorus.report.style import COLOURS
 from pylorus.slides.reader import Slide
@@ -75,9 +76,12 @@ def run_maps(
             yield Offer("map", "Heat map", load, model.name)
 
 
-def features_of(folder: Folder, model: ShownModel, source: Viewable) -> Path | None:
+def features_of(
+    folder: Folder, model: ShownModel, source: Viewable, kind: str = "features"
+) -> Path | None:
+    """The encoder's, or the "scout"'s."""
     table = read_rows(folder.file("tables", f"{model.name}-features.csv"))
-    paths = table["features"][table["id"] == source.id] if "features" in table else ()
+    paths = table[kind][table["id"] == source.id].dropna() if kind in table else ()
     return next((Path(path) for path in paths if Path(path).is_file()), None)
 
 
@@ -145,5 +149,11 @@ def _contribution_map(
         raise InputError(f"{path} has been replaced by other features since this run.")
     own = model.rows[model.rows["id"].isin([source.id, source.patient])]
     scores = np.nan_to_num(own[fitted.target.score_columns].astype(float).mean().to_numpy())
-    found = fitted.map_of(features, scores)
+    scorer, glance = fitted.tile_scorer, features_of(folder, model, source, "scout")
+    if features.is_sample and fitted.scout and glance and is_intact(glance):
+        coarse = fitted.scout.glance.read(glance)
+        search = fitted.scout.search(coarse, features, scorer)
+        found = scorer.scouted_map(features, coarse.coords, search.estimate(), search.rows, scores)
+    else:
+        found = scorer.map_of(features, scores)
     return HeatLayer(Tiles.of(found, mpp), found.values.columns[0], _FINAL_MODEL)

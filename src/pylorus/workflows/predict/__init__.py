@@ -17,6 +17,7 @@ from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.files import write_csv, write_json
 from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
 from pylorus.core.output import REPORT_FILES, results_folder
+from pylorus.core.recipe import tile_budget
 from pylorus.core.result import Result, folder_of, write_excluded
 from pylorus.engine.jobs import clustered
 from pylorus.engine.memo import key_of
@@ -70,8 +71,6 @@ class _Loaded:
         (folder, card, _), target = self.stored, self.stored.card.target.name
         trained = CalibratedModel(self.model, card.decision, card.appearance)
         scores = trained.with_calls(scores, cases, self.method, store)
-        if {"ruled_out", "tiles_read"} <= set(scores):  # A sample may have missed a small focus.
-            scores["ruled_out"] &= scores["tiles_read"] == scores["tiles"]
         if cases and (seen := seen_patients(folder, target, card.covariates, cases.rows)):
             scores[SEEN] = cases.table["patient"].isin(seen)
         named = cases.table[["id", "patient"]]
@@ -86,13 +85,12 @@ def predict(
     *,
     method: Names | None = None,
     target: Names | None = None,
-    quick: bool = False,
     shard: str | None = None,
     **options: Unpack[Options],
 ) -> Predicted:
     """Apply every model of `run`, or those of the given methods and targets, to the inputs.
 
-    `quick` reads only as many of a patient's tiles as the probability needs, and draws no maps.
+    A model that pools tiles encodes as many as it was validated with, unless `tiles` says otherwise.
     """
     refuse_unknown(options, Options)
     if fixed := [name for name in _FROM_THE_MODEL if name in options]:
@@ -103,11 +101,8 @@ def predict(
     usable = [kind for kind in max(kinds, key=len) if all(kind in k for k in kinds if k)]
     if any(kinds) and not usable:
         raise PylorusError("These models read different kinds of input: choose one with --method.")
-    if quick:
-        from pylorus.workflows.predict.quick import pooling_model, predict_quickly
-
-        pooling = [pooling_model(each.stored.card, each.model) for each in models]
-        usable = ["slide"]
+    if tile_budget(options) and not any(each.method.samples_tiles for each in models):
+        raise PylorusError(f"The method '{models[0].method.name}' reads every tile: drop --tiles.")
     part = Shard.parse(shard)
     cohort = part.of(read_inputs(inputs, options, usable))
     rows, output = cohort.rows, part.within(Path(output).expanduser())
@@ -118,11 +113,11 @@ def predict(
     several, sources = len(chosen) > 1, [each.folder for each in chosen]
     folders = [each.name for each in sources] if several else list(rows["id"])
     written = [*REPORT_FILES, "inputs.csv", "models.json", *folders]
-    resume, store = _run_key(sources, rows, quick, options), Store(options)
+    resume, store = _run_key(sources, rows, options), Store(options)
     with results_folder(output, written, resume, sources=sources) as staging:
         places = {each.name: staging / each.name if several else staging for each in models}
         models = [replace(each, model=each.model.writing_to(places[each.name])) for each in models]
-        results = predict_quickly(pooling, rows, store) if quick else _in_full(models, rows, store)
+        results = _apply(models, rows, store)
         findings, tables, failures = Findings(), [], list(cohort.excluded)
         for each, (cases, found, failed) in zip(models, results, strict=True):
             tables.append(table := each.table(cases, found.scores, store))
@@ -148,7 +143,7 @@ def predict(
     )
 
 
-def _in_full(models: Sequence[_Loaded], rows: pd.DataFrame, store: Store) -> Iterator[Applied]:
+def _apply(models: Sequence[_Loaded], rows: pd.DataFrame, store: Store) -> Iterator[Applied]:
     each = [(loaded, loaded.cases(rows)) for loaded in models]
     store.take(need for loaded, cases in each for need in loaded.needs(cases))
     for loaded, cases in each:

@@ -11,6 +11,7 @@ from pylorus.cohort.columns import find_column
 from pylorus.cohort.spelling import value_key
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.options import PathArg, split_names
+from pylorus.core.recipe import tile_budget
 from pylorus.core.result import Exclusion
 from pylorus.core.settings import read_toml
 from pylorus.engine.store import Store
@@ -119,6 +120,8 @@ def plan_jobs(
     jobs, excluded = [], []
     if setup.covariates and not any(kind.uses_covariates for kind in kinds):
         raise PylorusError(f"The method '{kinds[0].name}' takes no --covariates.")
+    if tile_budget(setup.options) and not any(kind.samples_tiles for kind in kinds):
+        raise PylorusError(f"The method '{kinds[0].name}' reads every tile: drop --tiles.")
     stains = split_names(setup.options.get("stain"))
     for kind in kinds:
         for stain in stains or [

@@ -1,0 +1,112 @@
+"""Scoring a case of which only some tiles were encoded, and the error that this leaves."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pylorus.learn.bags.bag import Bag
+from pylorus.learn.cases import Cases
+from pylorus.learn.ensemble.evidence import Evidence
+from pylorus.learn.model import TOO_FEW_TILES
+from pylorus.slides.features import Features
+from pylorus.stats.survey import half_samples, spread_order
+
+if TYPE_CHECKING:
+    from pylorus.learn.ensemble.model import Ensemble
+    from pylorus.learn.scout.second_look import Looked
+
+_HALVES = 12
+_ERRORS = 2.2  # in a 95% margin, by Student's t on that many halves
+
+
+class Rescored(NamedTuple):
+    scores: np.ndarray
+    #: Rows that vary about `scores` as much as those vary about the scores from all tiles.
+    halves: np.ndarray
+    margin: float
+    tiles_read: int
+    too_few: bool
+
+
+class _Sample(NamedTuple):
+    """The encoded tiles of one slide, and how many of its tiles each stands for."""
+
+    coords: np.ndarray | None
+    values: np.ndarray
+    weights: np.ndarray
+
+
+def score_samples(
+    model: Ensemble, read: Sequence[tuple[Features, Looked | None]], evidence: Evidence, row: int
+) -> Rescored:
+    """From each of a case's files, with what the scout added to it."""
+    samples = [
+        _Sample(look.coords[look.rows], look.values, look.weights)
+        if look
+        else _Sample(file.coords, file.values, file.weights)
+        for file, look in read
+    ]
+    random, outcome = np.random.default_rng(0), model.target.outcome
+    tiles = np.concatenate([each.values for each in samples])
+    weights = np.concatenate([each.weights for each in samples])
+    halves = np.hstack([_halved(each, random) for each in samples])
+    bags = [Bag.to_score(tiles[own > 0], own[own > 0]) for own in (weights, *halves)]
+    whole, *halved = model.linear(evidence.with_bags(row, bags))
+    unread = max(0, 1 - len(weights) / weights.sum())
+    scores = outcome.reported(whole + np.sqrt(unread) * (np.array([whole, *halved]) - whole))
+    too_few = any(_is_less_than_validated(model, *each) for each in read)
+    margin = float(outcome.reach(scores[0], scores[1:], _ERRORS).max())
+    return Rescored(scores[0], scores[1:], margin, len(weights), too_few)
+
+
+def with_samples(
+    table: pd.DataFrame, rescored: Mapping[int, Rescored], evidence: Evidence, cases: Cases
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table with those cases' scores and what was read of each case; and the halves' scores."""
+    outcome, names = cases.target.outcome, cases.table["id"].tolist()
+    halves = pd.DataFrame(
+        [
+            (names[row], *pair)
+            for row, each in rescored.items()
+            for pair in zip(range(_HALVES), *each.halves.T, strict=True)
+        ],
+        columns=["id", "half", *outcome.score_columns],
+    )
+    if not rescored:
+        return table, halves
+    tiles = [round(bag.weights.sum()) for bag in evidence.bags]
+    table = table.assign(sampling_error=0.0, tiles_read=tiles, tiles=tiles)
+    for row, each in rescored.items():
+        table.loc[row, outcome.score_columns] = each.scores
+        table.loc[row, "sampling_error"] = each.margin
+        table.loc[row, "tiles_read"] = each.tiles_read
+    if too_few := [row for row, each in rescored.items() if each.too_few]:
+        table[TOO_FEW_TILES] = table.index.isin(too_few)
+    return table, halves
+
+
+def _halved(sample: _Sample, random: np.random.Generator) -> np.ndarray:
+    """Weights with one of every two like tiles, counted twice.
+
+    A tile that stands only for itself brings no error, and is in every half.
+    """
+    halves = np.tile(sample.weights, (_HALVES, 1))
+    if sample.coords is None or len(drawn := np.flatnonzero(sample.weights > 1)) < 2:
+        return halves
+    _, place = spread_order(sample.coords[drawn], random)
+    order = np.lexsort((place, sample.weights[drawn]))
+    kept = drawn[half_samples(np.argsort(order), _HALVES, random)]
+    halves[:, drawn] = 0
+    np.put_along_axis(halves, kept, 2 * sample.weights[kept], axis=1)
+    return halves
+
+
+def _is_less_than_validated(model: Ensemble, file: Features, look: Looked | None) -> bool:
+    assert model.slides and model.slides.provenance
+    validated, used = model.slides.provenance.origin.recipe, file.origin.recipe
+    if not (file.is_sample and used and used.tiles):
+        return False
+    lacks_its_scout = bool(model.scout and model.scout.guess and not look)
+    return lacks_its_scout or not (validated and validated.tiles and validated.tiles <= used.tiles)

@@ -1,0 +1,87 @@
+"""What was lost by encoding only some of each slide's tiles."""
+
+import numpy as np
+import pandas as pd
+
+from pylorus.learn.outcomes import Target
+from pylorus.report.models import by_design, strata_of
+from pylorus.report.page import Block, Findings, Section, Table, Text
+from pylorus.report.wording import number
+from pylorus.stats.auc import auc, mean_auc
+from pylorus.stats.strata import survival_outcome
+from pylorus.stats.survey import largest_missed_share
+from pylorus.stats.survival import concordance
+
+_WORTH_HAVING = 0.01  # of AUC or concordance
+
+
+def what_was_read(table: pd.DataFrame) -> str:
+    """Of the rows that have `tiles_read`."""
+    rows = table.dropna(subset="tiles_read")
+    read, total = rows["tiles_read"].astype(int), rows["tiles"].astype(int)
+    missed = max(map(largest_missed_share, read, total, strict=True))
+    return (
+        f"The encoder read {read.sum():,} of {total.sum():,} tiles. An even sample of that size "
+        f"can miss a focus under {missed:.1%} of a patient's tissue, which only a scout would then "
+        f"find. Short of that, the sampling error of a result is up to "
+        f"{rows['sampling_error'].max():.3f} (95% confidence)."
+    )
+
+
+def budget_findings(
+    predictions: pd.DataFrame, halves: pd.DataFrame, target: Target, model: str
+) -> Findings:
+    """Sampling error falls as one over the tiles, so all of them gain about what half of them lose."""
+    if halves.empty:
+        return Findings()
+    rows = list(by_design(predictions[predictions["repeat"] == 1]))[-1][1].set_index("id")
+    halves = halves.drop_duplicates(["id", "half"]).set_index("id")[["half", *target.score_columns]]
+    as_read = _statistic(rows, target)
+    halved = float(
+        np.mean([_statistic(_with(rows, own), target) for _, own in halves.groupby("half")])
+    )
+    if np.isnan(as_read) or rows["tiles_read"].isna().all():
+        return Findings()
+    name, gain = target.outcome.statistic, max(0, as_read - halved)
+    verdict = (
+        f"More tiles would probably help {model}: reading all of them might raise the {name} by "
+        f"about {gain:.2f}. Train again with a larger --tiles, which encodes only the new ones."
+        if gain >= _WORTH_HAVING
+        else f"More tiles would probably not help {model}: halving their number lowers the "
+        f"{name} by less than {_WORTH_HAVING}."
+    )
+    shown = {"Half of those read": halved, "Those read": as_read}
+    table = pd.DataFrame({"Tiles": list(shown), name: [number(v, ".3f") for v in shown.values()]})
+    caption = (
+        "The same models scored the same held-out patients from random halves of their tiles. "
+        "This cannot show a focus that both the sample and the scout missed."
+    )
+    blocks: list[Block] = [Text(verdict), Text(what_was_read(rows)), Table(table, caption)]
+    return Findings(
+        [Section(f"{target.name}: would more tiles help {model}?", blocks)],
+        {
+            "targets": {
+                target.name: {"tile_budget": {model: {"as_read": as_read, "halved": halved}}}
+            }
+        },
+        verdict if gain >= _WORTH_HAVING else "",
+    )
+
+
+def _with(rows: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.copy()
+    rows.update(scores)
+    return rows
+
+
+def _statistic(rows: pd.DataFrame, target: Target) -> float:
+    scores = rows[target.score_columns].to_numpy(float)
+    if target.kind == "survival":
+        event = rows["event"].to_numpy(bool)
+        strata = strata_of(rows, survival_outcome(event, pd.factorize(rows["patient"])[0]))
+        time = rows["time"].to_numpy(float)
+        return concordance(time, event, scores[:, 0], strata.unit, strata.stratum).value
+    truth = pd.Index(target.classes).get_indexer(rows["truth"])
+    strata = strata_of(rows, truth)
+    each = [auc(truth == k, own, strata.unit, strata.stratum) for k, own in enumerate(scores.T)]
+    return mean_auc(each).value
