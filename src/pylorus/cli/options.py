@@ -29,7 +29,7 @@ TABLES: Group = (
 TILES: Group = (
     "Reading pixels",
     {
-        "encoder": (str, "A short name, timm name, hub id or local folder."),
+        "encoder": (str, "A short name, timm name, hub id or local folder. `train` compares A,B."),
         "tile_um": (float, "Tile width in microns."),
         "tile_px": (int, "Tile width in pixels, as the network sees it."),
         "stain": (str, "Stain normalisation."),

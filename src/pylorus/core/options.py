@@ -23,7 +23,7 @@ class TableOptions(TypedDict, total=False):
 
 
 class PixelOptions(TypedDict, total=False):
-    encoder: str
+    encoder: Names
     tile_um: float
     tile_px: int
     stain: str

@@ -28,3 +28,8 @@ def refuse_newer_results(folder: Path) -> None:
     """A folder that is laid out by hand has no metrics.json, and is taken as it is."""
     if (folder / "metrics.json").is_file():
         read_stored(folder / "metrics.json")
+
+
+def method_title(method: str, variant: str) -> str:
+    """What stands for a model in the `method` column of a table of predictions."""
+    return f"{method}-{variant}" if variant else method

@@ -22,8 +22,13 @@ def allotted_cores(variables: Sequence[str] = ("SLURM_CPUS_PER_TASK", "OMP_NUM_T
 
 
 def allotted_memory() -> int:
-    """In bytes."""
-    limits = [psutil.virtual_memory().available]
+    """In bytes, of what is now free."""
+    return min(psutil.virtual_memory().available, installed_memory())
+
+
+def installed_memory() -> int:
+    """In bytes, less what a scheduler or a container withholds."""
+    limits = [psutil.virtual_memory().total]
     limits += [mb << 20 for mb in _numbers("SLURM_MEM_PER_NODE")]
     limits += [allotted_cores() * mb << 20 for mb in _numbers("SLURM_MEM_PER_CPU")]
     limits += _container_limit("memory.max") + _container_limit("memory/memory.limit_in_bytes")

@@ -20,7 +20,7 @@ from pylorus.core.checksums import (
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import safe_name, write_bytes, write_json
 from pylorus.core.settings import Frozen
-from pylorus.core.stored import read_stored
+from pylorus.core.stored import method_title, read_stored
 from pylorus.learn.decision import Decision
 from pylorus.learn.novelty import Appearance
 from pylorus.learn.outcomes import Target
@@ -36,6 +36,8 @@ class ModelCard(Frozen):
     format_version: int = FORMAT_VERSION
     pylorus_version: str = __version__
     method: str
+    #: Where a run compared encoders: which of them this model uses, or that it is their blend.
+    variant: str = ""
     target: Target
     stain: str = "none"
     covariates: tuple[str, ...] = ()
@@ -47,6 +49,10 @@ class ModelCard(Frozen):
     holds_patient_data: bool
     #: The method's own: its recipe and the shape of its weights.
     state: dict[str, Any]
+
+    @property
+    def title(self) -> str:
+        return method_title(self.method, self.variant)
 
     def write(self, folder: Path) -> None:
         """Call this last: it records the checksum of every other file in the folder."""

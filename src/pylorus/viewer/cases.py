@@ -9,6 +9,7 @@ import pandas as pd
 
 from pylorus.cohort.columns import try_numbers
 from pylorus.core.errors import listing
+from pylorus.core.stored import method_title
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.records import read_record, read_rows
 from pylorus.viewer.scores import Scoring, by_input
@@ -51,7 +52,10 @@ def find_models(folder: Folder) -> list[ShownModel]:
         results = results[~(try_numbers(results["repeat"]) > 1)]
     if not set(_MODEL) <= set(results) or results.empty:
         return [ShownModel("", "", results, {})]
-    names = {(c["target"]["name"], c["method"], c["stain"]): n for n, c in folder.cards.items()}
+    names = {
+        (c["target"]["name"], method_title(c["method"], c.get("variant", "")), c["stain"]): n
+        for n, c in folder.cards.items()
+    }
     models = []
     for key, rows in results.groupby(_MODEL, sort=False, dropna=False):
         name, label = names.get(key, ""), " · ".join(str(part) for part in key if part != "none")

@@ -24,7 +24,9 @@ class Demo(Result):
 
 def demo(output: PathArg = "pylorus-demo", encoder: str | None = None) -> Demo:
     """Draw slides from two scanners, train on most of them, and predict the rest."""
-    options = Options(encoder=encoder) if encoder else Options()
+    options = Options(
+        encoder=encoder or "efficientnet_b0"
+    )  # Drawings need no better, and it is quick.
     output = Path(output).expanduser()
     folder = output / "synthetic"
     if folder.exists() and not any(folder.glob("slides/synthetic-*")):

@@ -1,6 +1,12 @@
 """Pretrained networks that turn a tile into a feature vector."""
 
-from pylorus.engine.encoders.encoder import Encoder, encoder_for, load_encoder, stored_encoder
+from pylorus.engine.encoders.encoder import (
+    Encoder,
+    encoder_for,
+    encoder_names,
+    load_encoder,
+    stored_encoder,
+)
 from pylorus.engine.encoders.registry import DEFAULT_ENCODER, REGISTRY
 
 __all__ = [
@@ -8,6 +14,7 @@ __all__ = [
     "REGISTRY",
     "Encoder",
     "encoder_for",
+    "encoder_names",
     "load_encoder",
     "stored_encoder",
 ]

@@ -4,12 +4,14 @@ import json
 import re
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pylorus.core.cache import while_unchanged
 from pylorus.core.checksums import file_checksum
 from pylorus.core.errors import PylorusError, listing, unknown
+from pylorus.core.options import Names, split_names
 from pylorus.core.progress import note
 from pylorus.core.recipe import Recipe
 from pylorus.engine.encoders.hub import (
@@ -64,13 +66,21 @@ class Encoder:
         return build_encoder(self, tile_px or self.tile_px)
 
     def network(self, tile_px: int | None = None) -> Network:
-        key = key_of(self.weights, self.entry.pooling, self.entry.crop)
-        return Network(partial(self.build, tile_px), self.mean, self.std, key)
+        key = key_of(self.weights, self.entry.pooling, self.entry.crop, "pruned")
+        size = self.weights_file.stat().st_size
+        return Network(partial(self._build_pruned, tile_px), self.mean, self.std, key, size)
+
+    def _build_pruned(self, tile_px: int | None) -> torch.nn.Module:
+        from pylorus.engine.encoders.modules import pruned
+
+        return pruned(self.build(tile_px), self.entry.pooling)
 
 
-def load_encoder(name: str | Path | None = None) -> Encoder:
+def load_encoder(name: Names | Path | None = None) -> Encoder:
     """By local folder, short name, hub id or timm name. Refused unless it runs as its maker's does."""
-    encoder = _find(name)
+    if len(names := encoder_names(name)) > 1:
+        raise PylorusError(f"Only `train` compares encoders. Choose one of {listing(names)}.")
+    encoder = _find(next(iter(names), None))
     if "architecture" not in encoder.config and encoder.entry.pooling != "conch":
         _require_known_scaling(encoder)
         _require_standard_network(encoder)
@@ -89,7 +99,7 @@ def _find(name: str | Path | None) -> Encoder:
     return _describe(short or short_name(hub_id) or hub_id, hub_folder(hub_id))
 
 
-def encoder_for(recipe: Recipe, given: str | Path | None = None) -> Encoder:
+def encoder_for(recipe: Recipe, given: Names | Path | None = None) -> Encoder:
     """The very encoder that a stored recipe names. `given` says where it is now."""
     last_seen = recall(key_of("folder", recipe.weights))
     if not given and last_seen and weights_in(Path(last_seen)):
@@ -98,17 +108,25 @@ def encoder_for(recipe: Recipe, given: str | Path | None = None) -> Encoder:
         raise PylorusError(
             f"The encoder '{recipe.encoder}' came from a local folder. Pass it with --encoder."
         )
-    encoder = _find(given) if given else _named_by_recipe(recipe.encoder)
-    if not _fits(encoder, recipe):  # A folder's name decides how it is used, and may have changed.
-        as_then = _describe(recipe.encoder, encoder.weights_file.parent)
-        if not _fits(as_then, recipe):
-            raise PylorusError(
-                f"This recipe needs the encoder '{recipe.encoder}' with weights {recipe.weights}, but "
-                f"'{encoder.name}' in {encoder.weights_file.parent} has weights {encoder.weights}. "
-                "Pass the original folder with --encoder, or train again."
-            )
-        return as_then
-    return encoder
+    named = [_find(name) for name in encoder_names(given)] or [_named_by_recipe(recipe.encoder)]
+    for each in named:
+        # A folder's name, or the registry's entry for it, may have changed since.
+        entries = REGISTRY.get(recipe.encoder), Entry(recipe.encoder)
+        as_then = (_describe(recipe.encoder, each.weights_file.parent, e) for e in entries if e)
+        if found := next((e for e in chain([each], as_then) if _fits(e, recipe)), None):
+            return found
+    raise PylorusError(
+        f"This recipe needs the encoder '{recipe.encoder}' with weights {recipe.weights}, but "
+        f"'{named[0].name}' in {named[0].weights_file.parent} has weights {named[0].weights}. "
+        "Pass the original folder with --encoder, or train again."
+    )
+
+
+def encoder_names(given: Names | Path | None) -> list[str]:
+    """Those in `--encoder A,B`. A folder's own name may have a comma."""
+    if isinstance(given, Path) or (isinstance(given, str) and weights_in(Path(given).expanduser())):
+        return [str(given)]
+    return split_names(given if given is None or isinstance(given, str) else list(map(str, given)))
 
 
 def _fits(encoder: Encoder, recipe: Recipe) -> bool:
@@ -173,8 +191,8 @@ def _describe_local(folder: Path) -> Encoder:
     return encoder
 
 
-def _describe(name: str, folder: Path) -> Encoder:
-    entry = REGISTRY.get(name, Entry(name))
+def _describe(name: str, folder: Path, entry: Entry | None = None) -> Encoder:
+    entry = entry or REGISTRY.get(name, Entry(name))
     weights_file = weights_in(folder)
     assert weights_file
     config, processor = (_read_json(folder / file) for file in CONFIGS)

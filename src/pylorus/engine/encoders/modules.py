@@ -52,6 +52,30 @@ def build_encoder(encoder: Encoder, tile_px: int) -> torch.nn.Module:
     return module
 
 
+class _ClassTokenOnly(torch.nn.Module):
+    """A ViT's last block, where nothing reads the other tokens that it would make."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        block = self.block
+        token = tokens[:, :1] + block.ls1(block.attn(block.norm1(tokens))[:, :1])
+        return token + block.ls2(block.mlp(block.norm2(token)))
+
+
+def pruned(module: Any, pooling: str) -> torch.nn.Module:
+    """Without the work that its pooling throws away. It is then only for running, not for tuning."""
+    from timm.models.vision_transformer import Block, VisionTransformer
+
+    vit = module.backbone
+    is_plain = type(vit) is VisionTransformer and type(vit.blocks[-1]) is Block
+    if is_plain and (pooling == "class" or (pooling == "model" and vit.global_pool == "token")):
+        vit.blocks[-1] = _ClassTokenOnly(vit.blocks[-1])
+    return module
+
+
 def unused_weights(encoder: Encoder) -> list[str]:
     """Those of a transformers model, its heads apart, for which the library has no place."""
     with _loading(encoder, encoder.tile_px):

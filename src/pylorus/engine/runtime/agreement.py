@@ -4,6 +4,8 @@ It is judged on a fixed set of drawn tiles, never on the user's: a slide may hav
 to judge by, and no slide's features may depend on which slide came first.
 """
 
+from contextlib import suppress
+
 import cv2
 import numpy as np
 
@@ -19,19 +21,21 @@ _HAEMATOXYLIN_EOSIN = np.array([[0.65, 0.70, 0.29], [0.22, 0.80, 0.56]], dtype=n
 def fastest_faithful_precision(backend: Backend, shape: Shape) -> str:
     """The first on offer in which every output of every probe tile agrees with float32."""
     tiles = probe_tiles(shape)
-
-    def run(precision: str) -> list[np.ndarray]:
-        return [np.stack(output) for output in zip(*backend.run(tiles, precision), strict=True)]
-
-    exact = run("float32")
+    exact = outputs_of(backend, tiles, "float32")
     for precision in backend.reduced:
-        try:
-            pairs = zip(exact, run(precision), strict=True)
-        except RuntimeError:  # the device has no kernel for some layer in this precision
-            continue
-        if all(centred_cosines(*pair).min() >= MIN_PROBE_COSINE for pair in pairs):
-            return precision
+        with suppress(RuntimeError):  # the device has no kernel for some layer in this precision
+            if agree(exact, outputs_of(backend, tiles, precision)):
+                return precision
     return "float32"
+
+
+def outputs_of(backend: Backend, tiles: list[np.ndarray], precision: str) -> list[np.ndarray]:
+    return [np.stack(output) for output in zip(*backend.run(tiles, precision), strict=True)]
+
+
+def agree(exact: list[np.ndarray], reduced: list[np.ndarray]) -> bool:
+    pairs = zip(exact, reduced, strict=True)
+    return all(centred_cosines(*pair).min() >= MIN_PROBE_COSINE for pair in pairs)
 
 
 def centred_cosines(exact: np.ndarray, reduced: np.ndarray) -> np.ndarray:

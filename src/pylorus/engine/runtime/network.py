@@ -28,6 +28,8 @@ class Network:
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
     key: str | None = None
+    #: Of its weights, in bytes, where they may be too many for the machine.
+    size: int = 0
 
     @property
     def identity(self) -> tuple[object, ...]:

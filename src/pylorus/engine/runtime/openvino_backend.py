@@ -61,6 +61,7 @@ class OpenVinoBackend:
             settings = {
                 "PERFORMANCE_HINT": "THROUGHPUT",
                 "INFERENCE_PRECISION_HINT": "f32" if precision == "float32" else "bf16",
+                "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,  # or 8-bit weights would round the tiles too
                 "INFERENCE_NUM_THREADS": allotted_cores(),
                 "ENABLE_CPU_PINNING": False,  # the cores are shared with the slide reader
             }

@@ -15,6 +15,7 @@ from pylorus.engine.devices import choose_device
 from pylorus.engine.memo import key_of, remembered
 from pylorus.engine.runtime.agreement import MIN_PROBE_COSINE, fastest_faithful_precision
 from pylorus.engine.runtime.conversion import NotConvertible
+from pylorus.engine.runtime.eight_bit import EIGHT_BITS, in_eight_bits, is_too_large
 from pylorus.engine.runtime.network import Backend, Network, Outputs, Shape
 from pylorus.engine.runtime.openvino_backend import OpenVinoBackend
 
@@ -78,7 +79,7 @@ class Runner:
         """All of the network's outputs for each tile."""
         for shape, alike in groupby(tiles, key=np.shape):
             backend, precision = self._prepare(shape)
-            yield from backend.run(alike, precision)
+            yield from backend.run(alike, "float32" if precision == EIGHT_BITS else precision)
 
     def precision(self, shape: Shape) -> str:
         """The number format in which tiles of this shape are run."""
@@ -88,19 +89,25 @@ class Runner:
         with self._lock:
             if shape not in self._ready:
                 with unhurried():
-                    backend = self._backend(shape)
-                    self._ready[shape] = backend, self._choose_precision(backend, shape)
+                    self._ready[shape] = self._make_ready(shape)
             return self._ready[shape]
 
-    def _backend(self, shape: Shape) -> Backend:
+    def _make_ready(self, shape: Shape) -> tuple[Backend, str]:
+        may_round = self._wanted == "auto" and not self.in_torch and is_too_large(self.network)
+        if may_round and (rounded := in_eight_bits(self.network, shape)):
+            return self._backend(rounded, shape), EIGHT_BITS
+        backend = self._backend(self.network, shape)
+        return backend, self._choose_precision(backend, shape)
+
+    def _backend(self, network: Network, shape: Shape) -> Backend:
         if not self.in_torch:
             try:
-                return OpenVinoBackend(self.network, shape)
+                return OpenVinoBackend(network, shape)
             except NotConvertible:
                 note("OpenVINO cannot convert this network, so it runs in torch, more slowly.")
         from pylorus.engine.runtime.torch_backend import TorchBackend
 
-        return TorchBackend(self.network, shape, self.device)
+        return TorchBackend(network, shape, self.device)
 
     def _choose_precision(self, backend: Backend, shape: Shape) -> str:
         if self._wanted == "float32" or not backend.reduced:

@@ -18,7 +18,9 @@ from pylorus.cohort.roles import KINDS
 from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.options import Options
 from pylorus.core.settings import Frozen
+from pylorus.core.stored import method_title
 from pylorus.engine.store import Need, Store
+from pylorus.learn.blend import BLEND, load_blend
 from pylorus.learn.cases import Cases, case_unit
 from pylorus.learn.model import Model
 from pylorus.learn.model_folder import StoredModel, reading_model
@@ -30,7 +32,7 @@ from pylorus.report.page import Findings
 
 @dataclass(frozen=True)
 class Setup:
-    """What the user asked for. `options["stain"]` names one normaliser, never a list."""
+    """What the user asked for. `options["stain"]` and `options["encoder"]` each name one."""
 
     options: Options = field(default_factory=Options)
     covariates: tuple[str, ...] = ()
@@ -39,6 +41,8 @@ class Setup:
     config: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     #: Paths in the configuration are relative to this folder.
     config_folder: Path = Path()
+    #: What tells it from the same method with the run's other encoders.
+    variant: str = ""
 
     def path(self, setting: str | Path | None) -> Path | None:
         return self.config_folder / setting if setting else None
@@ -74,8 +78,8 @@ class Method[SettingsT: Frozen](Learner):
     kinds: ClassVar[tuple[str, ...]] = ("classes",)
     uses_covariates: ClassVar[bool] = False
     default_stain: ClassVar[str] = "none"
-    #: Whether it can learn from a sample of each slide's tiles, and so takes `--tiles`.
-    samples_tiles: ClassVar[bool] = False
+    #: Whether it pools a frozen encoder's features, and so takes `--tiles` and several encoders.
+    pools_tiles: ClassVar[bool] = False
     #: Whether it is trained to ignore stains, and so takes no normaliser.
     learns_stains: ClassVar[bool] = False
     #: Methods that are always reported beside this one.
@@ -100,10 +104,14 @@ class Method[SettingsT: Frozen](Learner):
         return self.setup.options
 
     @property
+    def title(self) -> str:
+        return method_title(self.name, self.setup.variant)
+
+    @property
     def label(self) -> str:
         """Its name in a report, apart from the same method in other stains."""
         stain = self.options.get("stain", "none")
-        return self.name if stain == "none" else f"{self.name} / {stain}"
+        return self.title if stain == "none" else f"{self.title} / {stain}"
 
     @property
     def seed(self) -> int:
@@ -154,7 +162,9 @@ def load_model(stored: StoredModel, options: Options) -> tuple[Method, Model]:
     card = stored.card
     config, options = {card.method: card.settings}, options | {"stain": card.stain}
     method = find_method(card.method)(
-        Setup(options, card.covariates, card.seed, config, stored.folder)
+        Setup(options, card.covariates, card.seed, config, stored.folder, card.variant)
     )
     with reading_model(stored.folder):
-        return method, method.load(stored)
+        return method, (
+            load_blend(stored, method.load) if card.variant == BLEND else method.load(stored)
+        )

@@ -73,7 +73,7 @@ class BagMethod[SettingsT: Frozen](EnsembleMethod[SettingsT]):
 
     inputs: ClassVar[tuple[str, ...]] = BAG_KINDS
     kinds: ClassVar[tuple[str, ...]] = ("classes", "survival")
-    samples_tiles = True
+    pools_tiles = True
     default_tiles: ClassVar[int | None] = DEFAULT_TILES
 
     @abstractmethod

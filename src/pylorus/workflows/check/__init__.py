@@ -24,7 +24,7 @@ from pylorus.engine.jobs import clustered
 from pylorus.learn.cases import Cases, case_unit
 from pylorus.learn.folds import make_folds, require_trainable, sites_of
 from pylorus.learn.targets import Request, labelled_cases
-from pylorus.workflows.check.duration import duration, embedding_time, learning_time
+from pylorus.workflows.check.duration import Line, duration, embedding_time, learning_time
 from pylorus.workflows.check.inspection import Inspected, inspect_files
 
 _NOUNS = {"features": "feature files", "slide": "slides", "image": "images", "ct": "CT lesions"}
@@ -33,7 +33,7 @@ _SPLITS = {
     "patient": "of patients, since no site can be held out with every class on both sides",
     "given": "as the table's fold column gives them",
 }
-_USUAL_WIDTH = 1024
+_USUAL_WIDTH = 384  # that of the default encoder
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -78,7 +78,8 @@ def check(
     inspected, failures = inspect_files(read, options, for_model=bool(requests))
     usable = Cohort(read.rows[~read.rows["id"].isin([item.id for item in failures])])
     excluded = [*read.excluded, *failures]
-    lines, problems, sizes = _describe(usable, inspected), _mixed_features(inspected), []
+    lines: list[Line] = [*_describe(usable, inspected)]
+    problems, sizes = _mixed_features(inspected), []
     if usable.rows.empty:
         requests, problems = [], ["No file could be used."]
     for request in requests:
@@ -105,12 +106,20 @@ def check(
         write_check_report(folder, usable, lines, excluded, options)
         lines.append(f"Report: {folder / 'report.html'}")
     return Checked(
-        summary="\n".join(lines),
+        summary="\n".join(map(_as_text, lines)),
         output=folder,
         excluded=tuple(excluded),
         rows=usable.rows,
         problems=tuple(problems),
     )
+
+
+def _as_text(line: Line) -> str:
+    if isinstance(line, str):
+        return line
+    columns = [[str(name), *cells] for name, cells in line.items()]
+    padded = [[cell.ljust(max(map(len, cells))) for cell in cells] for cells in columns]
+    return "\n".join("  ".join(["", *row]).rstrip() for row in zip(*padded, strict=True))
 
 
 def _read(source: TableArg, options: Options) -> Cohort:
@@ -204,15 +213,14 @@ def _times(
     folds: int,
     options: Options,
     measure: bool,
-) -> list[str]:
+) -> list[Line]:
     # With drawings and no target, train fits a network to pixels, for which we have no estimate.
     if cohort.kind == "ct" or (not sizes and {"annotation", "mask"} & set(cohort.rows)):
         return []
-    lines, tiles = [], [item.tiles for item in inspected.values()]
+    lines, tiles = list[Line](), [item.tiles for item in inspected.values()]
     widths = (item.origin.dimensions for item in inspected.values() if item.origin)
     if cohort.kind in ("slide", "image"):
-        tiles, sentence = embedding_time(cohort.rows, options, measure or "encoder" in options)
-        lines.append(sentence)
+        tiles, lines = embedding_time(cohort.rows, options, measure)
     width, sizes = next(widths, _USUAL_WIDTH), sizes or [cohort.rows["patient"].nunique()]
     seconds = sum(learning_time(size, tiles, width, folds) for size in sizes)
     return [*lines, f"Learning with auto: roughly {duration(seconds)} on two recent cores."]

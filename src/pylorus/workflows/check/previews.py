@@ -13,6 +13,7 @@ from pylorus.core.output import results_folder
 from pylorus.core.result import Exclusion, write_excluded
 from pylorus.engine.jobs import run_jobs
 from pylorus.report.page import Block, Findings, Image, Plot, Section, Table, Text, write_report
+from pylorus.workflows.check.duration import Line
 
 # Beyond these the page grows too large for a browser.
 _MOST_PREVIEWS = {"slide": 60, "image": 120, "ct": 1000}
@@ -22,12 +23,13 @@ _FIELD_PX = 320
 def write_check_report(
     output: Path,
     cohort: Cohort,
-    lines: Sequence[str],
+    lines: Sequence[Line],
     excluded: Sequence[Exclusion],
     options: Options,
 ) -> None:
     with results_folder(output, ["report.html", "figures", "excluded.csv"]) as staging:
-        sections = [Section("What was read", [Text(line.strip()) for line in lines[1:]])]
+        said = [Text(line.strip()) if isinstance(line, str) else Table(line) for line in lines[1:]]
+        sections = [Section("What was read", said)]
         if excluded:
             reasons = [(item.id, item.reason) for item in excluded]
             table = Table(
@@ -37,7 +39,7 @@ def write_check_report(
         if previews := _previews(cohort, options):
             sections.append(Section("Previews", previews))
         write_excluded(staging, excluded)
-        write_report(staging, "Cohort check", Findings(sections, summary=lines[0]))
+        write_report(staging, "Cohort check", Findings(sections, summary=str(lines[0])))
 
 
 def _previews(cohort: Cohort, options: Options) -> list[Block]:

@@ -74,7 +74,7 @@ class _Loaded:
         if cases and (seen := seen_patients(folder, target, card.covariates, cases.rows)):
             scores[SEEN] = cases.table["patient"].isin(seen)
         named = cases.table[["id", "patient"]]
-        return named.assign(target=target, method=card.method, stain=card.stain).join(scores)
+        return named.assign(target=target, method=card.title, stain=card.stain).join(scores)
 
 
 @clustered
@@ -101,7 +101,7 @@ def predict(
     usable = [kind for kind in max(kinds, key=len) if all(kind in k for k in kinds if k)]
     if any(kinds) and not usable:
         raise PylorusError("These models read different kinds of input: choose one with --method.")
-    if tile_budget(options) and not any(each.method.samples_tiles for each in models):
+    if tile_budget(options) and not any(each.method.pools_tiles for each in models):
         raise PylorusError(f"The method '{models[0].method.name}' reads every tile: drop --tiles.")
     part = Shard.parse(shard)
     cohort = part.of(read_inputs(inputs, options, usable))
@@ -159,20 +159,21 @@ def _run_key(models: list[Path], rows: pd.DataFrame, *settings: object) -> str:
 
 
 def _choose(run: Path, methods: Names | None, targets: Names | None) -> list[StoredModel]:
-    chosen = _named(stored_models(run), "method", methods, run)
-    chosen = _named(chosen, "target.name", targets, run)
+    chosen = _named(stored_models(run), "method", ("method", "title"), methods, run)
+    chosen = _named(chosen, "target", ("target.name",), targets, run)
     return [each._replace(beside=chosen) for each in chosen]
 
 
 def _named(
-    models: list[StoredModel], field: str, given: Names | None, run: Path
+    models: list[StoredModel], what: str, fields: Sequence[str], given: Names | None, run: Path
 ) -> list[StoredModel]:
-    names = [attrgetter(field)(each.card).casefold() for each in models]
+    names = [[attrgetter(field)(each.card).casefold() for field in fields] for each in models]
+    known = dict.fromkeys(name for own in names for name in own)
     for name in split_names(given):
-        if name.casefold() not in names:
-            raise unknown(f"{field.split('.')[0]} in {run} named", name, dict.fromkeys(names))
-    wanted = [name.casefold() for name in split_names(given)] or names
-    return [each for each, name in zip(models, names, strict=True) if name in wanted]
+        if name.casefold() not in known:
+            raise unknown(f"{what} in {run} named", name, known)
+    wanted = {name.casefold() for name in split_names(given) or known}
+    return [each for each, own in zip(models, names, strict=True) if wanted.intersection(own)]
 
 
 def _covariate(rows: pd.DataFrame, name: str) -> str:

@@ -235,6 +235,7 @@ def _save_model(folder: Path, job: Job, result: Validation) -> None:
     method = job.method
     ModelCard(
         method=method.name,
+        variant=method.setup.variant,
         target=job.cases.target,
         stain=job.stain,
         covariates=method.setup.covariates,

@@ -61,7 +61,7 @@ class Run:
 
     def predictions_of(self, job: Job, result: Validation) -> pd.DataFrame:
         table = result.predictions.assign(
-            target=job.cases.target.name, method=job.method.name, stain=job.stain
+            target=job.cases.target.name, method=job.method.title, stain=job.stain
         )
         if self.rows["scanner"].nunique() > 1:
             scanners = pd.concat(

@@ -10,22 +10,27 @@ import pandas as pd
 from pylorus.cohort.columns import find_column
 from pylorus.cohort.spelling import value_key
 from pylorus.core.errors import PylorusError, listing, unknown
+from pylorus.core.files import safe_name
 from pylorus.core.options import PathArg, split_names
 from pylorus.core.recipe import tile_budget
 from pylorus.core.result import Exclusion
 from pylorus.core.settings import read_toml
+from pylorus.engine.encoders import encoder_names
+from pylorus.engine.encoders.registry import short_name
 from pylorus.engine.store import Store
+from pylorus.learn.blend import BLEND
 from pylorus.learn.cases import Cases
 from pylorus.learn.model_folder import model_name
 from pylorus.learn.targets import Request
 from pylorus.learn.validation import Validation
 from pylorus.methods.base import Account, Method, Setup, find_method
+from pylorus.methods.base.blend import Blended
 from pylorus.slides.stain import stain_methods, suits
 
 
 @dataclass(frozen=True)
 class Job:
-    """One model: a target, a method and a stain normalisation."""
+    """One model: a target, a method, an encoder and a stain normalisation."""
 
     method: Method
     cases: Cases
@@ -37,7 +42,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        return model_name(self.cases.target.name, self.method.name, self.stain)
+        return model_name(self.cases.target.name, self.method.title, self.stain)
 
     def without_inputs(self, failed: set[str]) -> Job:
         test = self.test and self.test.without_inputs(failed)
@@ -120,7 +125,7 @@ def plan_jobs(
     jobs, excluded = [], []
     if setup.covariates and not any(kind.uses_covariates for kind in kinds):
         raise PylorusError(f"The method '{kinds[0].name}' takes no --covariates.")
-    if tile_budget(setup.options) and not any(kind.samples_tiles for kind in kinds):
+    if tile_budget(setup.options) and not any(kind.pools_tiles for kind in kinds):
         raise PylorusError(f"The method '{kinds[0].name}' reads every tile: drop --tiles.")
     stains = split_names(setup.options.get("stain"))
     for kind in kinds:
@@ -134,7 +139,10 @@ def plan_jobs(
             reference = options.get("stain_reference")
             if reference and (len(stains) or len(kinds)) > 1 and not suits(stain, reference):
                 del options["stain_reference"]
-            method = kind(replace(setup, options=options, covariates=covariates))
+            variants = _with_each_encoder(
+                kind, replace(setup, options=options, covariates=covariates)
+            )
+            method = variants[0]
             _require_inputs(method, rows, "The cohort")
             tasks, left_out = method.tasks(rows, request, store)
             _require_kinds(method, tasks)
@@ -144,11 +152,37 @@ def plan_jobs(
                 training = {cases.target.name: cases for cases in tasks}
                 found, more = method.tasks(test_rows, replace(request, training=training), store)
                 tests, left_out = {cases.target.name: cases for cases in found}, left_out + more
-            jobs += [Job(method, cases, tests.get(cases.target.name)) for cases in tasks]
+            jobs += [
+                Job(each, cases, tests.get(cases.target.name))
+                for cases in tasks
+                for each in variants
+            ]
             excluded += left_out
     if len({job.name.casefold() for job in jobs}) < len(jobs):
         raise PylorusError("Two targets would share a model folder: rename one of their columns.")
     return jobs, excluded
+
+
+def _with_each_encoder(kind: type[Method], setup: Setup) -> list[Method]:
+    """Of several, also their blend."""
+    names = encoder_names(setup.options.get("encoder"))
+    if len(names) < 2:
+        return [kind(setup)]
+    if not kind.pools_tiles:
+        raise PylorusError(
+            f"The method '{kind.name}' takes one --encoder. To compare several, train it once with "
+            "each: runs with the same --seed have the same folds."
+        )
+    variants = [safe_name(short_name(name) or Path(name).name) for name in names]
+    if len({BLEND, *map(str.casefold, variants)}) <= len(variants):
+        raise PylorusError(
+            f"The encoders {listing(names)} need names that differ, and none may be '{BLEND}'."
+        )
+    parts = [
+        kind(replace(setup, options=setup.options | {"encoder": name}, variant=variant))
+        for name, variant in zip(names, variants, strict=True)
+    ]
+    return [*parts, Blended(parts)]
 
 
 def _require_inputs(method: Method, rows: pd.DataFrame, which: str) -> None:
