@@ -1,9 +1,10 @@
 """Time every command and its Python function, on a small and a large input.
 
-python benchmarks/commands.py DATA [--only NAME...] [--size small|large]
+python benchmarks/commands.py DATA [--only NAME...] [--size small|large] [--busy]
 
 A command's time is that of a whole new process. A function's is that of a later call in this one,
 as in a notebook. Networks are converted beforehand, and no features are reused.
+With --busy, the second time is the command's while other programs keep every core busy.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import numpy as np
 import pandas as pd
 
 import pylorus
+from pylorus.engine.cores import allotted_cores
 from pylorus.synthetic.cohort import draw_cohort
 from pylorus.synthetic.specimen import draw_specimen
 
@@ -154,6 +156,16 @@ def as_function(name, arguments, options):
         getattr(pylorus, name)(*arguments, **options)
 
 
+def on_a_busy_machine(name, arguments, options):
+    spin = [sys.executable, "-c", "while True: pass"]
+    others = [subprocess.Popen(spin) for _ in range(allotted_cores())]
+    try:
+        as_command(name, arguments, options)
+    finally:
+        for other in others:
+            other.kill()
+
+
 def seconds(call, name, arguments, options, work):
     for slide in work.glob("slides/*"):
         os.utime(slide)  # as good as a new slide
@@ -170,11 +182,13 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--size", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--busy", action="store_true")
     asked = parser.parse_args()
+    second, title = (on_a_busy_machine, "Busy") if asked.busy else (as_function, "Function")
     with TemporaryDirectory() as folder:
         work = Path(folder)
         cases = Cases(asked.data.resolve(), work)
-        print("| Command | Input | Command, s | Function, s |\n|---|---|---|---|")
+        print(f"| Command | Input | Command, s | {title}, s |\n|---|---|---|---|")
         print(
             f"| `--help` | | {seconds(lambda *_: as_command('--help', [], {}), '', [], {}, work):.1f} | |"
         )
@@ -183,7 +197,7 @@ def main():
                 seconds(as_function, name, *call, work)
             for size in asked.size:
                 for what, *call in getattr(cases, name)(size == "large"):
-                    times = (seconds(way, name, *call, work) for way in (as_command, as_function))
+                    times = (seconds(way, name, *call, work) for way in (as_command, second))
                     print(
                         f"| `{name}` | {what} | {' | '.join(f'{t:.1f}' for t in times)} |",
                         flush=True,

@@ -19,10 +19,12 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--workers", type=int, nargs="+")
     parser.add_argument("--tiles", type=int)
+    parser.add_argument("--random", action="store_true", help="download no weights")
     arguments = parser.parse_args()
     ours = np.load(arguments.work / "tiles.npz")
     coords, expected = (ours[name][: arguments.tiles] for name in ("coords", "features"))
-    model = TimmModel(arguments.model, **{"img_size": 224} if "vit" in arguments.model else {})
+    size = {"img_size": 224} if "vit" in arguments.model else {}
+    model = TimmModel(arguments.model, pretrained=not arguments.random, **size)
     model.img_size, model.transform_kws = (224, 224), {"crop_pct": 1.0}  # the whole tile, as ours
     results = {}
     for workers in arguments.workers:

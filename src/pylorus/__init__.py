@@ -3,6 +3,7 @@
 Each command is a function of the same name, imported when first used.
 """
 
+import os
 import pkgutil
 from importlib import import_module
 from pathlib import Path
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
     from pylorus.workflows.view import view as view
 
 __version__ = "0.2.0"
+
+# A waiting thread that spins takes the core from the one that it waits for, if the machine is in use.
+# torch and NumPy read these as they are imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def __dir__() -> list[str]:

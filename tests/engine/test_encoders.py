@@ -15,7 +15,8 @@ from tiny_encoders import save_timm, save_tiny_encoder
 import pylorus
 from pylorus.core.errors import PylorusError
 from pylorus.engine.encoders import REGISTRY, encoder_for, load_encoder
-from pylorus.engine.runtime import IMAGENET_MEAN, IMAGENET_STD, Runner
+from pylorus.engine.runtime import IMAGENET_MEAN, IMAGENET_STD, Runner, eight_bit
+from pylorus.engine.runtime.agreement import centred_cosines, probe_tiles
 from pylorus.slides.embedding.recipe import make_recipe
 
 SMALL = {"depth": 1, "embed_dim": 24, "num_heads": 2}
@@ -37,6 +38,10 @@ FOUNDATIONS = {
         {"reg_tokens": 4, **SWIGLU},
     ),
     "H-optimus-0": ("vit_giant_patch14_reg4_dinov2", {}, {"img_size": 224, **SCALED}),
+    "H-optimus-1": ("vit_giant_patch14_reg4_dinov2", {}, {"img_size": 224, **SCALED}),
+    "H0-mini": ("vit_base_patch14_reg4_dinov2", {"img_size": 224, "global_pool": ""}, SWIGLU),
+    "kaiko-small": ("vit_small_patch16_224", {}, {}),
+    "lunit-dino": ("vit_small_patch16_224", {}, {}),
     "prov-gigapath": ("vit_giant_patch14_dinov2", {"img_size": 224, "patch_size": 16}, {}),
 }
 
@@ -88,7 +93,8 @@ def test_timm_foundation_encoders_follow_their_makers_recipes(name, tmp_path):
     )
     encoder = load_encoder(tmp_path / name)
     tile = tile_for(encoder)[16:240, 16:240] if name == "prov-gigapath" else tile_for(encoder)
-    pixels = scaled(tile, *(OPTIMUS if name == "H-optimus-0" else IMAGENET))
+    own = {"H-optimus-0": OPTIMUS, "H-optimus-1": OPTIMUS, "kaiko-small": (0.5, 0.5)}
+    pixels = scaled(tile, *own.get(name, IMAGENET))
     tokens = model.forward_features(pixels)[0].detach()
     expected = torch.cat([tokens[0], tokens[5:].mean(0)]) if name == "Virchow2" else tokens[0]
     np.testing.assert_allclose(encode(encoder, name != "Virchow2"), expected, atol=1e-4)
@@ -107,6 +113,36 @@ def test_transformers_foundation_encoders_follow_their_makers_recipes(name, tmp_
     expected = torch.cat([tokens[0], tokens[1:].mean(0)]) if name == "midnight" else tokens[0]
     np.testing.assert_allclose(encode(encoder, name != "midnight"), expected, atol=1e-4)
     assert "runs in torch" not in capsys.readouterr().err
+
+
+def test_a_recipe_from_before_its_encoder_had_a_short_name_still_finds_it(tmp_path, monkeypatch):
+    save_timm(folder := tmp_path / "kaiko-small", "vit_small_patch16_224", SMALL)
+    with monkeypatch.context() as patch:
+        patch.delitem(REGISTRY, "kaiko-small")
+        recipe = make_recipe({"encoder": folder})
+    assert (encoder_for(recipe, folder).mean, load_encoder(folder).mean) == (
+        IMAGENET_MEAN,
+        (0.5,) * 3,
+    )
+
+
+def test_weights_are_kept_in_eight_bits_only_where_memory_is_short_and_they_agree(
+    tmp_path, monkeypatch
+):
+    def run(precision="auto"):
+        runner = Runner(encoder.network(), {"device": "cpu", "precision": precision})
+        return np.stack(list(runner.map(tiles))), runner.precision(tiles[0].shape)
+
+    save_timm(tmp_path / "vit", "vit_small_patch16_224", SMALL | {"embed_dim": 128, "img_size": 64})
+    encoder, tiles = load_encoder(tmp_path / "vit"), probe_tiles((224, 224, 3))[-8:]
+    assert run()[1] != eight_bit.EIGHT_BITS
+    monkeypatch.setattr(eight_bit, "installed_memory", lambda: encoder.network().size)
+    (exact, asked), (rounded, chosen) = run("float32"), run()
+    assert (asked, chosen) == ("float32", eight_bit.EIGHT_BITS)
+    assert 0.99 < centred_cosines(exact, rounded).min() < 1 - 1e-9
+    monkeypatch.setattr(eight_bit, "agree", lambda *_: False)
+    monkeypatch.setenv("PYLORUS_CACHE", str(tmp_path / "cache"))
+    assert run()[1] != eight_bit.EIGHT_BITS
 
 
 def save_dinov2(folder, kind="Dinov2Model", **stated):

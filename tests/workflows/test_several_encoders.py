@@ -9,7 +9,7 @@ from tiny_encoders import save_tiny_encoder
 
 import pylorus
 from pylorus.synthetic.cohort import draw_cohort
-from pylorus.viewer.cases import read_cases
+from pylorus.viewer.cases import find_models
 from pylorus.viewer.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("no_figures_in_module")
@@ -57,7 +57,7 @@ def test_the_blend_predicts_from_encoders_that_have_moved(run, folder, tmp_path)
 
 
 def test_the_viewer_knows_each_model(run):
-    assert {model.name for model in read_cases(Folder(run.output)).models} == set(run.models)
+    assert {model.name for model in find_models(Folder(run.output))} == set(run.models)
 
 
 def test_lists_that_cannot_be_compared_are_refused(folder, tmp_path):

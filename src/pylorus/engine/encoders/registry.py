@@ -58,7 +58,7 @@ REGISTRY = {
     ),
     "phikon": Entry("owkin/phikon", _FROM_TCGA, "class", 112, 224, architecture="vit", work=17.6),
     "h0-mini": Entry(
-        "bioptimus/H0-mini", "gated, non-commercial", "class", 112, 224, swiglu=True,
+        "bioptimus/H0-mini", f"gated, {_FROM_TCGA}", "class", 112, 224, swiglu=True,
         architecture="vit_base_patch14_reg4_dinov2", work=23.5,
     ),
     "uni": Entry(
@@ -88,7 +88,7 @@ REGISTRY = {
         architecture="vit_giant_patch14_dinov2", work=228,
     ),
     "phikon-v2": Entry(
-        "owkin/phikon-v2", "non-commercial", "class", 112, 224, architecture="dinov2", work=62,
+        "owkin/phikon-v2", _FROM_TCGA, "class", 112, 224, architecture="dinov2", work=62,
     ),
     "midnight": Entry(
         "kaiko-ai/midnight", "MIT; pretrained on TCGA", "class+mean", 112, 224,
