@@ -5,6 +5,7 @@ WORK must be new. It needs 12 GB for `patients`, and is deleted afterwards. `kil
 """
 
 import argparse
+import json
 import os
 import random
 import shutil
@@ -163,6 +164,8 @@ def patients(work: Path, arguments: argparse.Namespace) -> None:
         "train", work / "all.csv", "--target=ebv", "--config", config, "-o", work / "run"
     )
     print(f"{len(rows):,} patients of {tiles:,} x {arguments.width}, {stored:.1f} GB: {cost}")
+    numbers = json.loads((work / "run" / "metrics.json").read_bytes())["targets"]["ebv"]
+    print(f"AUC: {numbers['cross_validation']['models']['auto']['auc']['value']:.3f}")
 
 
 def dask(work: Path, arguments: argparse.Namespace) -> None:

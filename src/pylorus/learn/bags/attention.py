@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
@@ -35,10 +37,11 @@ class AttentionNetwork(nn.Module):
         self.drop = nn.Dropout(0)
         self.classify = nn.Linear(hidden + covariates, outputs)
 
-    def attend(self, tiles: Tensor) -> tuple[Tensor, Tensor]:
+    def attend(self, tiles: Tensor, room: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each tile's hidden vector, and the logarithm of its claim on the attention."""
-        # Copies of the tiles cost more than the arithmetic, so there is only one.
-        centred = tiles.to(torch.float32, copy=True).sub_(self.centre)
+        # Fresh memory for a batch of wide tiles costs more than its arithmetic, so `room` is reused.
+        room = torch.empty(0) if room is None else room
+        centred = room.resize_(tiles.shape).copy_(tiles).sub_(self.centre)
         hidden = nn.functional.linear(
             centred, self.embed.weight * self.scale, self.embed.bias
         ).relu()
@@ -48,8 +51,14 @@ class AttentionNetwork(nn.Module):
     def votes(self, hidden: Tensor) -> Tensor:
         return hidden @ self.classify.weight[:, : hidden.shape[1]].T
 
-    def forward(self, tiles: Tensor, covariates: Tensor, weights: Tensor | None = None) -> Tensor:
-        hidden, claims = self.attend(tiles)
+    def forward(
+        self,
+        tiles: Tensor,
+        covariates: Tensor,
+        weights: Tensor | None = None,
+        room: Tensor | None = None,
+    ) -> Tensor:
+        hidden, claims = self.attend(tiles, room)
         shares = (claims if weights is None else claims + weights.log()[:, None]).softmax(dim=-2)
         return self.classify(torch.cat([self.drop((hidden * shares).sum(dim=-2)), covariates], -1))
 
@@ -164,18 +173,26 @@ def _train(
     network.centre, network.scale = _tensor(scaler.centre), _tensor(scaler.scale)
     network.drop.p = settings.dropout
 
-    count = min(settings.tiles, int(np.median([evidence.bags[row].size for row in rows])))
+    most = settings.tiles_per_step(len(rows), means.shape[1])
+    count = min(most, int(np.median([evidence.bags[row].size for row in rows])))
     draws = max(len(rows), _FEWEST_STEPS * min(settings.batch, len(rows)))
     size = min(settings.batch, len(rows))
     given = [_covariates(evidence), observed.values]
     classes = observed.response[rows].argmax(axis=1)
 
+    # One batch is filled while the other is learnt from.
+    drawn = cycle(np.empty((2, size, count, means.shape[1]), np.float16))
+    room_on = cache(lambda device: torch.empty(0, device=device))
+
     def loss(network: nn.Module, tiles: Tensor, extra: Tensor, truth: Tensor) -> Tensor:
-        return observed.outcome.network_loss(network(tiles, extra).float(), truth)
+        scores = network(tiles, extra, room=room_on(tiles.device))
+        return observed.outcome.network_loss(scores.float(), truth)
 
     def batches(random: np.random.Generator) -> Iterator[list[np.ndarray]]:
         for batch in in_batches(rows[balanced_rows(classes, draws, random)], size):
-            tiles = np.stack([evidence.bags[row].sample(count, random) for row in batch])
+            tiles = next(drawn)[: len(batch)]
+            for own, row in zip(tiles, batch, strict=True):
+                own[:] = evidence.bags[row].sample(count, random)
             yield [tiles, *(values[batch].astype(np.float32) for values in given)]
 
     schedule = Schedule(epochs=settings.epochs, rate=settings.rate, decay=settings.decay, clip=5)

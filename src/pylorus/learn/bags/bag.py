@@ -109,9 +109,11 @@ class Bag:
     def sample(self, count: int, random: np.random.Generator) -> np.ndarray:
         """`count` random tiles; those of a small bag repeat."""
         held = min(self.size, _KEPT_TILES)
-        if held < 4 * count:
+        if held < 2 * count:
             return self.kept()[np.resize(random.permutation(held), count)]
-        return self._read(int(random.integers(held - count + 1)), count)
+        first = int(random.integers(held))  # They lie shuffled, so any run of them will do.
+        run = self._read(first, min(count, held - first))
+        return run if len(run) == count else np.r_[run, self._read(0, count - len(run))]
 
     def _read(self, first: int, count: int) -> np.ndarray:
         assert self.spool

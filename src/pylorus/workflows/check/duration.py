@@ -27,7 +27,7 @@ _SCOUT_WORK = 0.15  # as `Entry.work`, with the reading of the tile
 _OF_PEAK = 0.9  # what a network reaches of the speed of one large product of matrices
 _START_S = 8
 _STEP_S = 0.0035
-_VALUES_PER_S = 2e8
+_VALUES_PER_S = 3.5e8
 _SAMPLED_INPUTS = 8
 _TIMED_S = 2
 
@@ -40,7 +40,7 @@ def learning_time(cases: int, tiles: Sequence[int], width: int, folds: int) -> f
     from pylorus.learn.bags.attention_settings import AttentionSettings
 
     settings = AttentionSettings()
-    sampled = min(median(tiles), settings.tiles) if tiles else 0
+    sampled = min(median(tiles), settings.tiles_per_step(0.6 * cases, width)) if tiles else 0
     if sampled < 2:
         return _START_S
     steps = 4 * (folds + 1) * settings.epochs * max(4, math.ceil(0.6 * cases / settings.batch))
