@@ -133,7 +133,9 @@ def test_weights_are_kept_in_eight_bits_only_where_memory_is_short_and_they_agre
         runner = Runner(encoder.network(), {"device": "cpu", "precision": precision})
         return np.stack(list(runner.map(tiles))), runner.precision(tiles[0].shape)
 
-    save_timm(tmp_path / "vit", "vit_small_patch16_224", SMALL | {"embed_dim": 128, "img_size": 64})
+    save_timm(
+        tmp_path / "vit", "vit_small_patch16_224", SMALL | {"embed_dim": 128, "global_pool": "avg"}
+    )
     encoder, tiles = load_encoder(tmp_path / "vit"), probe_tiles((224, 224, 3))[-8:]
     assert run()[1] != eight_bit.EIGHT_BITS
     monkeypatch.setattr(eight_bit, "installed_memory", lambda: encoder.network().size)

@@ -14,7 +14,7 @@ from pylorus.core.recipe import Tiling
 from pylorus.slides import pyramid
 from pylorus.slides.reader import open_slide
 from pylorus.slides.stream import stream_tiles
-from pylorus.slides.tiling import covered_share, plan_tiles
+from pylorus.slides.tiling import TileGrid, covered_share, plan_tiles
 from pylorus.slides.tissue import find_tissue
 
 FIELD = field(1536, 1024)
@@ -94,6 +94,13 @@ def test_many_corrupt_tiles_fail_the_slide(tmp_path, factors, count):
     path = corrupt(write_svs(tmp_path / "a.svs", FIELD, factors=factors), range(count))
     with pytest.raises(InputError, match=f"{count} corrupt stored tiles, over 5%"):
         read_all(path)
+
+
+def test_a_sample_is_not_blamed_for_all_of_the_stored_tiles_that_it_grazes(tmp_path):
+    with open_slide(corrupt(write_svs(tmp_path / "a.svs", FIELD), [1, 14, 27])) as slide:
+        corners = [(x, y) for y in range(8, 896, 256) for x in range(8, 1408, 256)]
+        assert 0 < len(list(stream_tiles(slide, TileGrid(np.array(corners), 128, 128, 128)))) < 24
+        assert len(slide.corrupt) == 3
 
 
 def test_a_corrupt_coarse_tile_loses_no_tissue(tmp_path):

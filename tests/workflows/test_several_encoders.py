@@ -52,6 +52,7 @@ def test_the_blend_predicts_from_encoders_that_have_moved(run, folder, tmp_path)
     chances = table.pivot_table("prob_positive", "id", "method")
     mean = logit(chances[METHODS[:2]].clip(1e-3, 1 - 1e-3)).mean(axis=1)
     assert np.corrcoef(mean, logit(chances["auto-blend"]))[0, 1] > 0.999
+    assert table["sampling_error"].notna().all()
     only = pylorus.predict(run, slides, tmp_path / "only", method="auto-blend").predictions
     assert only["prob_positive"].tolist() == chances["auto-blend"].tolist()
 

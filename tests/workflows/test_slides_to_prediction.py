@@ -16,7 +16,7 @@ QUICK = {"config": {"auto": {"use_attention": False}}, "folds": 2, "precision": 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """With the real default encoder, as a newcomer runs it."""
+    """With a real encoder, as a newcomer runs it."""
     return pylorus.demo(tmp_path_factory.mktemp("newcomer") / "pylorus-demo")
 
 

@@ -15,6 +15,7 @@ from pylorus.learn.bags.slides import Slides
 from pylorus.learn.model_folder import stored_models
 from pylorus.methods.base import load_model
 from pylorus.slides.features import read_features
+from pylorus.stats.survey import largest_missed_share
 from pylorus.synthetic.cohort import draw_cohort
 from pylorus.synthetic.slide import Region, blob, draw_slide
 
@@ -123,7 +124,8 @@ def test_the_map_covers_every_tile(run, tmp_path, encoded, method, column):
     everything = pylorus.predict(run, slide, tmp_path / "all", method=method, tiles="all")
     whole = pd.read_csv(tmp_path / "all/new/tiles.csv")
     assert (
-        whole[["x", "y"]].equals(scouted[["x", "y"]]) and "tiles_read" not in everything.predictions
+        whole[["x", "y"]].equals(scouted[["x", "y"]])
+        and "The encoder read" not in everything.summary
     )
     assert whole[column].corr(scouted[column]) > 0.6
 
@@ -160,6 +162,25 @@ def test_nobody_is_ruled_out_from_less_than_was_validated(cohort, small, tmp_pat
         found = pylorus.predict(run, inputs, tmp_path / "out", tiles=tiles)
         assert found.predictions["ruled_out"].tolist() == [ruled_out]
         assert ("are not ruled out" in found.summary) != ruled_out
+
+
+def test_one_large_slide_among_small_ones(cohort, small, tmp_path):
+    regions = [Region("normal", blob(900, 800, 800, 700))]
+    table = pd.read_csv(cohort)[["patient", "slide", "ebv"]]
+    table["slide"] = [
+        draw_slide(tmp_path / "a.svs", (3600, 3200), 0.5, regions),
+        *(cohort.parent / name for name in table["slide"][1:]),
+    ]
+    run = pylorus.train(
+        table, "ebv", tmp_path / "run", tiles=64, **small | {"tile_um": 128}, **POOLED
+    )
+    found = run.predictions.set_index("patient").loc[table["patient"]]
+    assert (found["tiles_read"] < found["tiles"]).tolist() == [True] + [False] * 7
+    # Its fold's model had seen no sample.
+    assert found["too_few_tiles"].eq(True).tolist() == [True] + [False] * 7
+    total = found["tiles"].iloc[0]
+    assert found["could_miss_share"].iloc[0] == pytest.approx(largest_missed_share(64, total))
+    assert f"of {found['tiles'].sum():,} tiles" in run.report.read_text()
 
 
 def test_only_methods_of_our_own_sample_by_default(cohort, small, tmp_path):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pylorus.engine.store import Need, Store
 from pylorus.learn.cases import Cases
-from pylorus.learn.model import TOO_FEW_TILES, Model, Prediction
+from pylorus.learn.model import SAMPLING_COLUMNS, TOO_FEW_TILES, Model, Prediction
 from pylorus.learn.model_folder import StoredModel
 from pylorus.learn.novelty import flagged
 from pylorus.learn.outcomes import Outcome
@@ -46,6 +46,8 @@ class Blend(Model):
         tables = [part.predict(cases, store).scores for part in self.parts]
         columns, together = self.outcome.score_columns, pd.concat(tables)
         table = pd.DataFrame(self.blended([each[columns] for each in tables]), columns=columns)
+        sampling = together.filter(items=SAMPLING_COLUMNS).groupby(level=0).max()
+        table[sampling.columns] = sampling
         if TOO_FEW_TILES in together:
             table[TOO_FEW_TILES] = together[TOO_FEW_TILES].eq(True).groupby(level=0).any()
         return Prediction(

@@ -15,6 +15,8 @@ from pylorus.learn.cases import Cases
 if TYPE_CHECKING:
     from pylorus.slides.tile_map import TileMap
 
+#: Columns of scores, wherever a model has a tile budget.
+SAMPLING_COLUMNS = ["sampling_error", "tiles_read", "tiles", "could_miss_share"]
 #: A column of scores: whether less of a case was read than when its model was validated.
 TOO_FEW_TILES = "too_few_tiles"
 

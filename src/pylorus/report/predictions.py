@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pylorus.learn.model import TOO_FEW_TILES
+from pylorus.learn.model import SAMPLING_COLUMNS, TOO_FEW_TILES
 from pylorus.report.page import Block, Findings, Image, Section, Table, Text
-from pylorus.report.sampling import what_was_read
+from pylorus.report.sampling import was_sampled, what_was_read
 from pylorus.report.unusual import with_unusual
 from pylorus.report.wording import count, number
 
@@ -63,7 +63,9 @@ def prediction_findings(
                 "Both were fixed on the training patients; the training report shows how they did."
             )
         )
-    if "sampling_error" in table:
+    if not was_sampled(table):
+        shown = shown.drop(columns=SAMPLING_COLUMNS, errors="ignore")
+    else:
         sampling = what_was_read(table)
         if TOO_FEW_TILES in table and "ruled_out" in table:
             sampling += (

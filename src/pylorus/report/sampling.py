@@ -9,22 +9,21 @@ from pylorus.report.page import Block, Findings, Section, Table, Text
 from pylorus.report.wording import number
 from pylorus.stats.auc import auc, mean_auc
 from pylorus.stats.strata import survival_outcome
-from pylorus.stats.survey import largest_missed_share
 from pylorus.stats.survival import concordance
 
 _WORTH_HAVING = 0.01  # of AUC or concordance
 
 
+def was_sampled(table: pd.DataFrame) -> bool:
+    return "tiles_read" in table and bool((table["tiles_read"] < table["tiles"]).any())
+
+
 def what_was_read(table: pd.DataFrame) -> str:
-    """Of the rows that have `tiles_read`."""
-    rows = table.dropna(subset="tiles_read")
-    read, total = rows["tiles_read"].astype(int), rows["tiles"].astype(int)
-    missed = max(map(largest_missed_share, read, total, strict=True))
     return (
-        f"The encoder read {read.sum():,} of {total.sum():,} tiles. An even sample of that size "
-        f"can miss a focus under {missed:.1%} of a patient's tissue, which only a scout would then "
-        f"find. Short of that, the sampling error of a result is up to "
-        f"{rows['sampling_error'].max():.3f} (95% confidence)."
+        f"The encoder read {table['tiles_read'].sum():,.0f} of {table['tiles'].sum():,.0f} tiles. A "
+        f"focus under {table['could_miss_share'].max():.1%} of a patient's tissue can escape the even "
+        "sample, and is then found only if a scout sees it. Short of that, the sampling error of a "
+        f"result is up to {table['sampling_error'].max():.3f} (95% confidence)."
     )
 
 
@@ -40,12 +39,12 @@ def budget_findings(
     halved = float(
         np.mean([_statistic(_with(rows, own), target) for _, own in halves.groupby("half")])
     )
-    if np.isnan(as_read) or rows["tiles_read"].isna().all():
+    if np.isnan(as_read) or not was_sampled(rows):
         return Findings()
     name, gain = target.outcome.statistic, max(0, as_read - halved)
     verdict = (
         f"More tiles would probably help {model}: reading all of them might raise the {name} by "
-        f"about {gain:.2f}. Train again with a larger --tiles, which encodes only the new ones."
+        f"about {gain:.2f}. Train again with a larger --tiles; this sample is not encoded again."
         if gain >= _WORTH_HAVING
         else f"More tiles would probably not help {model}: halving their number lowers the "
         f"{name} by less than {_WORTH_HAVING}."

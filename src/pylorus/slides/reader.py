@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import openslide
+import shapely
 
 from pylorus.core.errors import InputError
 from pylorus.core.options import PathArg
@@ -84,9 +85,17 @@ class Slide:
         steps = np.divide(self.size, (width, height)) / finest.tile
         return resampled(finest.unscanned, (width, height), steps)
 
-    def refuse_if_corrupt(self, sound_pixels: float) -> None:
-        """Weigh what was lost against the tissue that was read. One stored tile is forgiven."""
-        lost = sum((right - left) * (bottom - top) for left, top, right, bottom in self.corrupt)
+    def refuse_if_corrupt(self, sound_pixels: float, within: np.ndarray | None = None) -> None:
+        """Weigh what was lost against the tissue that was read. One stored tile is forgiven.
+
+        Only what lies `within` some boxes counts, so that a sample is judged as all tiles would be.
+        """
+        boxes = np.array(list(self.corrupt)).reshape(-1, 4)
+        if within is not None:
+            own, theirs = shapely.STRtree(shapely.box(*within.T)).query(shapely.box(*boxes.T))
+            pairs = np.stack([boxes[own], within[theirs]])
+            boxes = np.c_[pairs[..., :2].max(axis=0), pairs[..., 2:].min(axis=0)]
+        lost = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1).sum()
         forgiven = len(self.corrupt) == 1 and sound_pixels > 0
         if lost > MAX_CORRUPT_SHARE * (lost + sound_pixels) and not forgiven:
             raise InputError(

@@ -64,4 +64,4 @@ def stream_tiles(
         pool.shutdown(cancel_futures=True)
     slide.refuse_if_changed()
     if delivered < len(grid):
-        slide.refuse_if_corrupt(delivered * grid.stride**2)
+        slide.refuse_if_corrupt(delivered * grid.span**2, grid.boxes)

@@ -39,6 +39,8 @@ class Provenance(Frozen):
     origin: Origin
     #: False for images of unknown scale, with which no slide's tiles can be matched.
     scaled: bool = True
+    #: Whether any training slide was larger than the recipe's budget.
+    sampled: bool = False
 
 
 class _File(NamedTuple):
@@ -94,7 +96,8 @@ class Slides(Predictor):
 
         if recipe is None:
             stain = stain_reference(options, training, store)
-            recipe = store.once((Recipe, stain.digest()), lambda: make_recipe(options, stain))
+            key = Recipe, stain.digest(), str(options.get("encoder"))
+            recipe = store.once(key, lambda: make_recipe(options, stain))
         scaled = any(item.is_scaled for item in pixel_inputs(training.rows, options).values())
         budget = tile_budget(options, tiles if "slide" in training.rows else None)
         return cls(
@@ -210,13 +213,13 @@ class Slides(Predictor):
             return self
         origin = shared_origin({name: file.provenance.origin for name, file in files.items()})
         scaled = any(file.provenance.scaled for file in files.values())
+        budgets = [file.budget for file in files.values() if file.budget]
         if recipe := self.recipe or origin.recipe:
-            budgets = [file.budget for file in files.values() if file.budget]
             recipe = self.recipe or recipe.with_tiles(max(budgets, default=None))
             origin = origin.model_copy(
                 update={"recipe": (origin.recipe or recipe).with_tiles(recipe.tiles)}
             )
-        provenance = Provenance(origin=origin, scaled=scaled)
+        provenance = Provenance(origin=origin, scaled=scaled, sampled=bool(budgets))
         return type(self)(self.options, recipe, scaled, self.optional, provenance=provenance)
 
     def _readable(self, cases: Cases, store: Store) -> dict[str, _File]:

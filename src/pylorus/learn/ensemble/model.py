@@ -16,7 +16,7 @@ from pylorus.learn.bags.slides import Slides, without_features
 from pylorus.learn.cases import Cases
 from pylorus.learn.ensemble.evidence import Evidence, Predictor
 from pylorus.learn.ensemble.format_1 import from_format_1
-from pylorus.learn.ensemble.sampled import score_samples, with_samples
+from pylorus.learn.ensemble.sampled import is_whole, score_samples, with_samples
 from pylorus.learn.ensemble.tile_scorer import TileScorer
 from pylorus.learn.ensemble.weighing import Member
 from pylorus.learn.model import Model, Prediction
@@ -120,14 +120,18 @@ class Ensemble(Model):
                 (read_features(files[n]), looks.get(n)) for n in cases.table["inputs"].iloc[row]
             ]
             rescored[row] = score_samples(self, read, evidence, row)
-        table, halves = with_samples(table, rescored, evidence, cases)
+        table, halves = with_samples(table, rescored, evidence, cases, bool(slides.budget))
 
         def map_of(name: str) -> TileMap | None:
             features, scores = (
                 read_features(files[name]),
                 table.loc[case_of[name], columns].to_numpy(float),
             )
-            if look := looks.get(name):
+            if (look := looks.get(name)) and is_whole(look):
+                features = replace(
+                    features, values=look.values[look.rows.argsort()], coords=look.coords
+                )
+            elif look:
                 return self.tile_scorer.scouted_map(features, *look[:3], scores)
             has_places = features.coords is not None and len(features.coords) > 1
             return self.tile_scorer.map_of(features, scores) if has_places else None

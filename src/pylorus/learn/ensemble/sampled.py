@@ -11,7 +11,7 @@ from pylorus.learn.cases import Cases
 from pylorus.learn.ensemble.evidence import Evidence
 from pylorus.learn.model import TOO_FEW_TILES
 from pylorus.slides.features import Features
-from pylorus.stats.survey import half_samples, spread_order
+from pylorus.stats.survey import half_samples, largest_missed_share, spread_order
 
 if TYPE_CHECKING:
     from pylorus.learn.ensemble.model import Ensemble
@@ -27,6 +27,8 @@ class Rescored(NamedTuple):
     halves: np.ndarray
     margin: float
     tiles_read: int
+    #: The share of the case's tissue that a focus may take, and yet escape its slide's even sample.
+    could_miss: float
     too_few: bool
 
 
@@ -58,11 +60,24 @@ def score_samples(
     scores = outcome.reported(whole + np.sqrt(unread) * (np.array([whole, *halved]) - whole))
     too_few = any(_is_less_than_validated(model, *each) for each in read)
     margin = float(outcome.reach(scores[0], scores[1:], _ERRORS).max())
-    return Rescored(scores[0], scores[1:], margin, len(weights), too_few)
+    sizes = [
+        (len(file.values), round(file.weights.sum())) for file, look in read if not is_whole(look)
+    ]
+    missed = max((largest_missed_share(*pair) * pair[1] for pair in sizes), default=0)
+    return Rescored(scores[0], scores[1:], margin, len(weights), missed / weights.sum(), too_few)
+
+
+def is_whole(look: Looked | None) -> bool:
+    """Whether the scout's tiles were all that the sample had left."""
+    return look is not None and len(look.rows) == len(look.coords)
 
 
 def with_samples(
-    table: pd.DataFrame, rescored: Mapping[int, Rescored], evidence: Evidence, cases: Cases
+    table: pd.DataFrame,
+    rescored: Mapping[int, Rescored],
+    evidence: Evidence,
+    cases: Cases,
+    has_budget: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table with those cases' scores and what was read of each case; and the halves' scores."""
     outcome, names = cases.target.outcome, cases.table["id"].tolist()
@@ -74,14 +89,16 @@ def with_samples(
         ],
         columns=["id", "half", *outcome.score_columns],
     )
-    if not rescored:
+    halves = halves.astype(dict.fromkeys(outcome.score_columns, float))
+    if not (rescored or has_budget):
         return table, halves
     tiles = [round(bag.weights.sum()) for bag in evidence.bags]
-    table = table.assign(sampling_error=0.0, tiles_read=tiles, tiles=tiles)
+    table = table.assign(sampling_error=0.0, tiles_read=tiles, tiles=tiles, could_miss_share=0.0)
     for row, each in rescored.items():
         table.loc[row, outcome.score_columns] = each.scores
         table.loc[row, "sampling_error"] = each.margin
         table.loc[row, "tiles_read"] = each.tiles_read
+        table.loc[row, "could_miss_share"] = each.could_miss
     if too_few := [row for row, each in rescored.items() if each.too_few]:
         table[TOO_FEW_TILES] = table.index.isin(too_few)
     return table, halves
@@ -105,8 +122,9 @@ def _halved(sample: _Sample, random: np.random.Generator) -> np.ndarray:
 
 def _is_less_than_validated(model: Ensemble, file: Features, look: Looked | None) -> bool:
     assert model.slides and model.slides.provenance
-    validated, used = model.slides.provenance.origin.recipe, file.origin.recipe
-    if not (file.is_sample and used and used.tiles):
+    provenance, used = model.slides.provenance, file.origin.recipe
+    if is_whole(look) or not (file.is_sample and used and used.tiles):
         return False
+    validated = provenance.sampled and provenance.origin.recipe and provenance.origin.recipe.tiles
     lacks_its_scout = bool(model.scout and model.scout.guess and not look)
-    return lacks_its_scout or not (validated and validated.tiles and validated.tiles <= used.tiles)
+    return lacks_its_scout or not validated or used.tiles < validated

@@ -23,7 +23,7 @@ from pylorus.learn.model_folder import StoredModel
 from pylorus.learn.scout.search import chosen_tiles
 from pylorus.learn.validation import Validation
 from pylorus.methods.base import Account, Method
-from pylorus.report.sampling import budget_findings
+from pylorus.report.sampling import budget_findings, was_sampled
 from pylorus.slides.features import own_header
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class BagMethod[SettingsT: Frozen](EnsembleMethod[SettingsT]):
         return Lessons(slides.embedding(), Glance.of(slides.recipe, self.options))
 
     def account(self, model: Ensemble, validation: Validation, store: Store) -> Account:
-        is_sampled = "tiles_read" in validation.predictions
+        is_sampled = was_sampled(validation.predictions)
         text = " ".join([*_describe_inputs(model, is_sampled), self.describe(model)])
         evidence = model.evidence(validation.cases, store)
         if not model.slides:

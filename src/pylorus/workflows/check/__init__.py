@@ -220,7 +220,7 @@ def _times(
     lines, tiles = list[Line](), [item.tiles for item in inspected.values()]
     widths = (item.origin.dimensions for item in inspected.values() if item.origin)
     if cohort.kind in ("slide", "image"):
-        tiles, lines = embedding_time(cohort.rows, options, measure)
+        tiles, lines = embedding_time(cohort.rows, options, measure, max(1, len(sizes)))
     width, sizes = next(widths, _USUAL_WIDTH), sizes or [cohort.rows["patient"].nunique()]
     seconds = sum(learning_time(size, tiles, width, folds) for size in sizes)
     return [*lines, f"Learning with auto: roughly {duration(seconds)} on two recent cores."]

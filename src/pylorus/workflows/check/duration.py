@@ -15,7 +15,7 @@ import pandas as pd
 from pylorus.core.options import Options
 from pylorus.core.recipe import DEFAULT_TILES, Tiling, tile_budget
 from pylorus.engine.encoders import DEFAULT_ENCODER, REGISTRY, encoder_names, load_encoder
-from pylorus.engine.encoders.registry import short_name
+from pylorus.engine.encoders.registry import Entry, short_name
 from pylorus.engine.jobs import run_jobs
 from pylorus.learn.scout.search import chosen_tiles
 
@@ -48,7 +48,7 @@ def learning_time(cases: int, tiles: Sequence[int], width: int, folds: int) -> f
 
 
 def embedding_time(
-    rows: pd.DataFrame, options: Options, measure: bool
+    rows: pd.DataFrame, options: Options, measure: bool, models: int
 ) -> tuple[list[int], list[Line]]:
     """The encoded tiles of a few inputs from across the table, and lines on embedding them all."""
     from pylorus.slides.embedding.recipe import make_recipe
@@ -73,23 +73,23 @@ def embedding_time(
         return [], [f"No time can be given for embedding. {failures[0].id}: {failures[0].reason}"]
     budget = tile_budget(options, DEFAULT_TILES if "slide" in rows else None)
     workload, speed = (
-        _Workload(np.array(list(found.values())), len(rows), budget),
+        _Workload(np.array(list(found.values())), len(rows), budget, models),
         _work_per_second(),
     )
     if measure:
         rate = _tiles_per_second(sample[max(found, key=found.__getitem__)], tiling, options)
         basis = "as measured here on the encoder alone"
     else:
-        rate = speed / entry.work * ((entry.tile_px or 224) / tiling.size_px) ** 2
+        rate = speed / _work(entry, options)
         basis = "as judged from this machine's CPU; --measure times the encoder itself"
     total = len(rows) * workload.tiles.mean()
     read = (
         f", of which train encodes {_rounded(workload.encoded)}" if workload.encoded < total else ""
     )
     lines: list[Line] = [
-        f"Embedding: about {_rounded(total)} tiles (judged from {len(found)} of {len(rows):,} "
-        f"files){read}, so {duration(workload.seconds(rate, speed))} at {rate:,.{int(rate < 10)}f} "
-        f"tiles/s, {basis}. Files embedded before take no time.",
+        f"Embedding with {name or 'your encoder'}: about {_rounded(total)} tiles (judged from "
+        f"{len(found)} of {len(rows):,} files){read}, so {duration(workload.seconds(rate, speed))} "
+        f"at {rate:,.{int(rate < 10)}f} tiles/s, {basis}. Files embedded before take no time.",
         _encoders(workload, tiling, options, speed),
     ]
     return np.minimum(workload.tiles, budget or workload.tiles).tolist(), lines
@@ -99,10 +99,11 @@ class _Workload(NamedTuple):
     tiles: np.ndarray  # of a few inputs
     inputs: int
     budget: int | None
+    models: int  # each has its own scout
 
     @property
     def encoded(self) -> float:
-        most = self.budget + chosen_tiles(self.budget) if self.budget else math.inf
+        most = self.budget + self.models * chosen_tiles(self.budget) if self.budget else math.inf
         return self.inputs * float(np.minimum(self.tiles, most).mean())
 
     def seconds(self, rate: float, speed: float) -> float:
@@ -117,8 +118,15 @@ def _encoders(workload: _Workload, tiling: Tiling, options: Options, speed: floa
         more = (tiling.size_um / options.get("tile_um", entry.tile_um)) ** 2
         own = workload._replace(tiles=np.where(workload.tiles > 1, more * workload.tiles, 1))
         learnt = "pathology" if entry.saw_pathology else "photographs"
-        rows.append((name, learnt, duration(own.seconds(speed / entry.work, speed)), entry.terms))
+        rows.append(
+            (name, learnt, duration(own.seconds(speed / _work(entry, options), speed)), entry.terms)
+        )
     return pd.DataFrame(rows, columns=["Encoder", "Learnt from", "Time on this CPU", "Terms"])
+
+
+def _work(entry: Entry, options: Options) -> float:
+    usual = entry.tile_px or 224
+    return entry.work * (options.get("tile_px", usual) / usual) ** 2
 
 
 def _work_per_second() -> float:
