@@ -1,7 +1,7 @@
 """What the tile budget loses: python benchmarks/budget_accuracy.py DATA WORK [TILES...]
 
 `train` learns from slides pieced together from two thirds of EBHI-Seg's patients. `predict` then
-scores slides of 15,000 tiles from the last third, with each budget in TILES.
+scores slides of over 15,000 tiles from the last third, with each budget in TILES.
 
 Fields repeat, so each network is run once on each distinct tile, and the full pass is put together
 from the fields' features. On the first slide, that is checked against `predict --tiles all`.
@@ -30,7 +30,7 @@ from pylorus.slides.opened import OpenInput
 from pylorus.slides.tiling import TileGrid
 from pylorus.stats.survey import even_sample
 
-TILES, FOCUS, TRAINING_SLIDES, TRAINING_TILES = 15_000, 0.003, 160, 1500
+TILES, FOCUS, TRAINING_SLIDES, TRAINING_TILES = 15_800, 0.003, 160, 1500
 
 
 def remember_outputs(shelf) -> None:

@@ -13,11 +13,13 @@ import psutil
 import pytest
 import tifffile
 from PIL import Image
+from tiny_encoders import save_tiny_encoder
 
 import pylorus
 from pylorus.core.files import write_csv, write_json
 from pylorus.results.inputs import write_inputs
 from pylorus.slides.reader import open_slide
+from pylorus.synthetic.cohort import draw_cohort
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.session import Session
 from pylorus.viewer.slide_tiles import SlideTiles, Square
@@ -261,6 +263,16 @@ def test_a_run_shows_the_map_that_predict_draws(tmp_path, serve, no_figures):
         first = next(case for case in api("cases/0")["cases"] if case["id"] == "p0")
         assert first["score"] == result.predictions.set_index("id")["prob_yes"]["p0"]
         assert not api("sources/0")["slide"]["pixels"]
+
+
+def test_a_run_of_sampled_slides_maps_the_tiles_that_were_not_sampled(tmp_path, serve, no_figures):
+    small = {"encoder": str(save_tiny_encoder(tmp_path / "tiny")), "tile_px": 32, "tile_um": 64}
+    quick = {"tiles": 16, "folds": 2, "config": {"auto": {"use_attention": False}}}
+    run = pylorus.train(draw_cohort(tmp_path, 6), "ebv", tmp_path / "run", **small, **quick)
+    pylorus.predict(run, tmp_path / "slides/synthetic-01.svs", tmp_path / "new")
+    tile = pd.read_csv(tmp_path / "new/synthetic-01/tiles.csv").query("encoded == 0").iloc[0]
+    found = serve(run)(f"sources/0/layers/0/probe?x={tile['x'] + 5}&y={tile['y'] + 5}")
+    assert found["values"][0][0].endswith("as the scout estimates it")
 
 
 def test_a_run_on_annotated_tiles_lists_slides_and_maps_held_out_tiles(results, serve):

@@ -1,3 +1,5 @@
+import re
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -7,6 +9,8 @@ from ct_files import phantom
 from ct_files import save as save_volume
 
 import pylorus
+from pylorus.engine.encoders import REGISTRY
+from pylorus.synthetic.slide import draw_slide
 
 
 def save(path, values):
@@ -111,3 +115,25 @@ def test_a_scan_that_train_would_refuse_is_named_when_there_is_a_target(tmp_path
     table = pd.DataFrame({"patient": "a", "msi": "yes"} | files)
     assert not pylorus.check(table).excluded
     assert "Hounsfield" in pylorus.check(table, "msi").excluded[0].reason
+
+
+def test_each_encoder_is_listed_with_its_terms_and_its_time(tmp_path, monkeypatch):
+    monkeypatch.setattr("pylorus.workflows.check.duration._work_per_second", lambda: 0.1)
+    slide = draw_slide(tmp_path / "a.svs", (4000, 3600))
+
+    def hours(**options):
+        lines = pylorus.check(
+            slide, output=tmp_path / "out", tile_um=64, **options
+        ).summary.splitlines()
+        rows = {line.split()[0]: line for line in lines if line.startswith("  ")}
+        assert set(rows) == {"Encoder", *REGISTRY} and "non-commercial" in rows["uni"]
+        return float(rows["uni"].split()[2]), int(
+            re.search(r"about (\d+) tiles", "".join(lines))[1]
+        )
+
+    (every, tiles), (sampled, _) = hours(tiles="all"), hours(tiles=64)
+    assert every == pytest.approx(tiles * 62 / 0.1 / 3600, rel=0.03)
+    assert sampled == pytest.approx((80 * 62 + tiles * 0.15) / 0.1 / 3600, rel=0.03)
+    assert "<td>kaiko-small" in re.sub(
+        r"<td [^>]*>", "<td>", (tmp_path / "out/report.html").read_text()
+    )
