@@ -1,4 +1,5 @@
 import re
+from importlib import import_module
 
 import h5py
 import numpy as np
@@ -118,7 +119,8 @@ def test_a_scan_that_train_would_refuse_is_named_when_there_is_a_target(tmp_path
 
 
 def test_each_encoder_is_listed_with_its_terms_and_its_time(tmp_path, monkeypatch):
-    monkeypatch.setattr("pylorus.workflows.check.duration._work_per_second", lambda: 0.1)
+    module = import_module("pylorus.workflows.check.duration")
+    monkeypatch.setattr(module, "_work_per_second", lambda: 0.1)
     slide = draw_slide(tmp_path / "a.svs", (4000, 3600))
 
     def hours(**options):
