@@ -8,6 +8,7 @@ import pytest
 import pylorus
 from pylorus.core.files import write_csv
 from pylorus.results.inputs import write_inputs
+from pylorus.synthetic.slide import draw_slide
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -36,6 +37,23 @@ def test_one_moved_slide_leads_to_the_rest_and_is_remembered(results, serve, tmp
         assert [each(f"sources/{number}")["missing"] for number in range(5)] == [[]] * 5
         assert each("sources/0/annotations")["classes"][0]["name"] == "drawn"
     assert (results / "inputs.csv").read_bytes() == inputs
+
+
+@pytest.mark.parametrize("pasted", ["'{place}'", "{address}", "{parent}"])
+def test_a_moved_slide_is_found_however_its_place_is_pasted(results, serve, tmp_path, pasted):
+    new = (tmp_path / "data").rename(tmp_path / "new place")
+    text = pasted.format(place=new, address=new.as_uri(), parent=tmp_path)
+    assert locate(serve(results), text).startswith("Found a.svs and 5 more")
+
+
+def test_another_slide_at_the_old_path_does_not_displace_the_one_that_moved(
+    results, serve, tmp_path
+):
+    new = (tmp_path / "data").rename(tmp_path / "new")
+    locate(serve(results), new)
+    before = serve(results)("sources/0")
+    draw_slide(tmp_path / "data/slides/a.svs", (900, 700))
+    assert serve(results)("sources/0") == before
 
 
 def test_a_namesake_is_never_taken_for_another_patients_file(tmp_path, serve):

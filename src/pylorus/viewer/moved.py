@@ -1,6 +1,7 @@
 """Where files are now, once they have left the places that the results name."""
 # ruff: noqa: PTH110, PTH113
 
+import glob
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,10 +26,13 @@ class Moved:
         self._places: dict[str, str] = read_record(self._path).get("files", {})
 
     def files(self, source: Viewable) -> dict[str, Path]:
-        """A file that is back where it was, as on a drive plugged in again, is read there."""
+        """A file that is back where it was, as on a drive plugged in again, is read there.
+
+        Another file at its old path is not it.
+        """
         return {
             role: Path(self._places[str(path)])
-            if str(path) in self._places and not exists(path)
+            if str(path) in self._places and not is_same(source, role, path)
             else path
             for role, path in source.files.items()
         }
@@ -40,7 +44,7 @@ class Moved:
 
     def point(self, source: Viewable, role: str, text: str, everyone: Sequence[Viewable]) -> str:
         """Accept the file, or a folder that holds it, and find the others that went with it."""
-        given = Path(text.strip().strip('"')).expanduser()
+        given = _pasted(text)
         if not given.is_absolute():
             raise InputError("Give the whole path, from the top of the drive.")
         if not exists(given):
@@ -78,6 +82,15 @@ def is_same(source: Viewable, role: str, path: Path) -> bool:
     return is_named
 
 
+def _pasted(text: str) -> Path:
+    """File managers copy a path in quotes, or as an address."""
+    text = text.strip().strip("\"'")
+    try:
+        return Path.from_uri(text) if text.startswith("file:") else Path(text).expanduser()
+    except ValueError, RuntimeError:
+        raise InputError(f"{text} is not a path on the machine that runs the viewer.") from None
+
+
 def _identified(source: Viewable, role: str, given: Path) -> Path:
     parts = _parts(source.files[role])
     # The old path's endings, longest first, since short ones have namesakes.
@@ -85,6 +98,13 @@ def _identified(source: Viewable, role: str, given: Path) -> Path:
     places = [place for place in endings if exists(place)]
     if found := next((at for at in [*places, given] if is_same(source, role, at)), None):
         return found
+    below = (at for depth in (1, 2) for at in given.glob("*/" * depth + glob.escape(parts[-1])))
+    # Only by its size, and only if nothing else there could be it.
+    if (
+        source.number(f"{role}_bytes")
+        and len(same := [at for at in below if is_same(source, role, at)]) == 1
+    ):
+        return same[0]
     if given.is_dir() and not places:
         raise InputError(f"{given} does not hold {parts[-1]}. Give it, or the folder it is in.")
     wrong = [*places, given][0]
