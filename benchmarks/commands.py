@@ -27,6 +27,7 @@ from pylorus.synthetic.cohort import draw_cohort
 from pylorus.synthetic.specimen import draw_specimen
 
 SIZES = ("small", "large")
+QUICK = {"encoder": "efficientnet_b0"}  # so that the time is not all the encoder's
 
 
 class Cases:
@@ -61,7 +62,9 @@ class Cases:
     def _run(self):
         cohort = draw_cohort(self.work / "cohort", 8, seed=77)
         pooled = {"auto": {"use_attention": False}}
-        return pylorus.train(cohort, "ebv", self.work / "model", folds=2, config=pooled).output
+        return pylorus.train(
+            cohort, "ebv", self.work / "model", folds=2, config=pooled, **QUICK
+        ).output
 
     def check(self, large):
         rows = 100_000 if large else 1000
@@ -74,10 +77,14 @@ class Cases:
     def embed(self, large):
         if large:
             for kind in drawn_slides.FORMATS:
-                yield f"{kind}, 1,000 tiles", [self._slide(kind, 1000)], {}
+                yield f"{kind}, 1,000 tiles", [self._slide(kind, 1000)], QUICK
         else:
-            yield "real JPEG slide", [self._real("cmu-1-small-region.svs")], {}
-            yield "real JPEG 2000 slide", [self._real("tcga-cr-7395-01a-01-ts1.svs")], {"mpp": 0.25}
+            yield "real JPEG slide", [self._real("cmu-1-small-region.svs")], QUICK
+            yield (
+                "real JPEG 2000 slide",
+                [self._real("tcga-cr-7395-01a-01-ts1.svs")],
+                {"mpp": 0.25, **QUICK},
+            )
 
     def nuclei(self, large):
         slide = self._slide("0.31um", 250) if large else self._real("cmu-1-small-region.svs")

@@ -123,10 +123,8 @@ class Ensemble(Model):
         table, halves = with_samples(table, rescored, evidence, cases, bool(slides.budget))
 
         def map_of(name: str) -> TileMap | None:
-            features, scores = (
-                read_features(files[name]),
-                table.loc[case_of[name], columns].to_numpy(float),
-            )
+            features = read_features(files[name])
+            scores = table.loc[case_of[name], columns].to_numpy(float)
             if (look := looks.get(name)) and is_whole(look):
                 features = replace(
                     features, values=look.values[look.rows.argsort()], coords=look.coords
