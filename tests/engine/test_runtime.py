@@ -15,6 +15,8 @@ from pylorus.engine.runtime.agreement import (
     probe_tiles,
 )
 from pylorus.engine.runtime.openvino_backend import OpenVinoBackend
+from pylorus.engine.runtime.quiet_openvino import import_openvino
+from pylorus.engine.runtime.rounding import round_weights
 from pylorus.engine.runtime.torch_backend import TorchBackend
 
 SHAPE = (32, 32, 3)
@@ -170,3 +172,14 @@ def test_importing_openvino_never_reaches_its_telemetry(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "HOME": str(home)}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
     assert not list(home.iterdir())
+
+
+def test_eight_bit_weights_stay_so_when_compiled():
+    def build():
+        return round_weights(torch.nn.Sequential(torch.nn.Flatten(2), torch.nn.Linear(256, 128)))
+
+    graph = OpenVinoBackend(Network(build), (16, 16, 3)).graph
+    compiled = import_openvino().Core().compile_model(graph, "CPU").get_runtime_model()
+    weights = [op for op in compiled.get_ops() if op.get_rt_info()["layerType"] == "Const"]
+    largest = max(weights, key=lambda op: np.prod(op.get_output_partial_shape(0).get_max_shape()))
+    assert largest.get_output_element_type(0).bitwidth == 8

@@ -20,7 +20,8 @@ class RoundedLinear(nn.Module):
 
     @property
     def weight(self) -> torch.Tensor:
-        return (self.levels.float() * self.scales).flatten(1)
+        # With `flatten`, OpenVINO would not see the pattern, and would widen them all at the start.
+        return (self.levels.float() * self.scales).reshape(len(self.levels), -1)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return nn.functional.linear(inputs, self.weight, self.bias)
