@@ -1,11 +1,12 @@
 """What a sample and a scout estimate, on simulated tiles whose truth is known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from feature_cohort import feature_cohort
 
 import pylorus
-from pylorus.core.recipe import DEFAULT_TILES
+from pylorus.core.recipe import DEFAULT_TILES, TISSUE_RULE, Recipe, Tiling
 from pylorus.learn.bags.bag import Bag
 from pylorus.learn.bags.pooling import STATISTICS, pool
 from pylorus.learn.ensemble.evidence import Evidence
@@ -13,6 +14,7 @@ from pylorus.learn.ensemble.model import Ensemble
 from pylorus.learn.ensemble.sampled import score_samples
 from pylorus.learn.model_folder import stored_models
 from pylorus.learn.scout.search import Search, chosen_tiles
+from pylorus.slides.embedding.writer import feature_writer
 from pylorus.slides.features import Features, MadeFrom
 from pylorus.stats.survey import even_sample
 
@@ -73,3 +75,41 @@ def test_the_sampling_error_covers_the_full_pass(tmp_path, no_figures):
         found = score_samples(model, [(file, None)], full, 0)
         ratios.append(abs(found.scores - model.scores(full))[0, 1] / found.margin)
     assert np.mean(np.less(ratios, 1)) >= 0.92 and np.median(ratios) > 0.2
+
+
+def budget_run(folder, tiles, signal):
+    """`train`'s numbers on 400 patients, half of whom have one feature raised in every tile."""
+    points, rows = POINTS[:1600], []
+    recipe = Recipe(
+        tiling=Tiling(),
+        tissue_rule=TISSUE_RULE,
+        encoder="e",
+        weights="0",
+        pooling="model",
+        tiles=tiles,
+    )
+    kept = even_sample(points, tiles)
+    source = MadeFrom(
+        path="", fingerprint="", key="", precision="float32", size=(80, 80), span=1, mpp=0.5,
+        quality={"tiles_not_sampled": len(points) - len(kept)},
+    )  # fmt: skip
+    for number in range(400):
+        random = np.random.default_rng(number)
+        values = random.normal(0, 4, (len(points), 3)) + random.normal(0, 1, 3)
+        values[:, 0] += signal * (number % 2)
+        with feature_writer(path := folder / f"{number}.h5") as writer:
+            for row in kept:
+                writer.add(*points[row], values[row].astype(np.float32))
+            writer.finish(recipe, source)
+        rows.append({"patient": number, "features": path, "ebv": number % 2})
+    pooled = {"config": {"auto": {"use_attention": False}}, "folds": 2}
+    run = pylorus.train(pd.DataFrame(rows), "ebv", folder / "run", **pooled)
+    return run.metrics["targets"]["ebv"]["tile_budget"]["auto"], run.summary
+
+
+def test_the_report_foretells_what_more_tiles_would_gain(tmp_path, no_figures):
+    few, advice = budget_run(tmp_path / "few", 16, 1.5)
+    many, _ = budget_run(tmp_path / "many", 256, 1.5)
+    assert 0.02 < few["as_read"] - few["halved"] < many["as_read"] - few["as_read"]
+    assert "would probably help" in advice
+    assert "would probably help" not in budget_run(tmp_path / "noise", 16, 0)[1]

@@ -30,7 +30,7 @@ def what_was_read(table: pd.DataFrame) -> str:
 def budget_findings(
     predictions: pd.DataFrame, halves: pd.DataFrame, target: Target, model: str
 ) -> Findings:
-    """Sampling error falls as one over the tiles, so all of them gain about what half of them lose."""
+    """Sampling error falls as one over the tiles, so all gain what half lose; or more, if it is large."""
     if halves.empty:
         return Findings()
     rows = list(by_design(predictions[predictions["repeat"] == 1]))[-1][1].set_index("id")
@@ -44,7 +44,7 @@ def budget_findings(
     name, gain = target.outcome.statistic, max(0, as_read - halved)
     verdict = (
         f"More tiles would probably help {model}: reading all of them might raise the {name} by "
-        f"about {gain:.2f}. Train again with a larger --tiles; this sample is not encoded again."
+        f"{gain:.2f} or more. Train again with a larger --tiles; this sample is not encoded again."
         if gain >= _WORTH_HAVING
         else f"More tiles would probably not help {model}: halving their number lowers the "
         f"{name} by less than {_WORTH_HAVING}."
