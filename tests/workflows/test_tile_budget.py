@@ -124,8 +124,7 @@ def test_the_map_covers_every_tile(run, tmp_path, encoded, method, column):
     everything = pylorus.predict(run, slide, tmp_path / "all", method=method, tiles="all")
     whole = pd.read_csv(tmp_path / "all/new/tiles.csv")
     assert (
-        whole[["x", "y"]].equals(scouted[["x", "y"]])
-        and "The encoder read" not in everything.summary
+        whole[["x", "y"]].equals(scouted[["x", "y"]]) and "at high power" not in everything.summary
     )
     assert whole[column].corr(scouted[column]) > 0.6
 

@@ -69,8 +69,8 @@ def prediction_findings(
         sampling = what_was_read(table)
         if TOO_FEW_TILES in table and "ruled_out" in table:
             sampling += (
-                f" For {count(table[TOO_FEW_TILES].sum(), 'patient')}, that is less than was read "
-                "when the model was validated, so they are not ruled out."
+                f" For {count(table[TOO_FEW_TILES].sum(), 'patient')}, the model was not validated "
+                "on so small a sample, so they are not ruled out. Pass --tiles all to examine every tile."
             )
         blocks.append(Text(sampling))
         summary += f" {sampling}"

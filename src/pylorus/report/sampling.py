@@ -20,10 +20,10 @@ def was_sampled(table: pd.DataFrame) -> bool:
 
 def what_was_read(table: pd.DataFrame) -> str:
     return (
-        f"The encoder read {table['tiles_read'].sum():,.0f} of {table['tiles'].sum():,.0f} tiles. A "
-        f"focus under {table['could_miss_share'].max():.1%} of a patient's tissue can escape the even "
-        "sample, and is then found only if a scout sees it. Short of that, the sampling error of a "
-        f"result is up to {table['sampling_error'].max():.3f} (95% confidence)."
+        f"Only {table['tiles_read'].sum():,.0f} of {table['tiles'].sum():,.0f} tiles were examined "
+        f"at high power, so a focus smaller than {table['could_miss_share'].max():.1%} of a "
+        "patient's tissue could have been missed. Unless there is such a focus, examining every "
+        f"tile would probably change no result by more than {table['sampling_error'].max():.3f}."
     )
 
 
