@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import shapely
 from ct_files import image, save
+from playwright.sync_api import sync_playwright
 
 import pylorus
 from pylorus.core.files import write_csv, write_json
@@ -147,3 +148,33 @@ class Client:
 def serve():
     with ExitStack() as stack:
         yield lambda folder: Client(stack.enter_context(pylorus.view(folder, browser=False)))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH: install Debian's")
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def open_page(browser):
+    """No page may raise an error, break its security policy or ask for another address."""
+    faults, pages = [], []
+
+    def open_at(url, **options):
+        pages.append(page := browser.new_page(viewport={"width": 1200, "height": 640}, **options))
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda note: "Security" in note.text and faults.append(note.text))
+        page.on("request", lambda asked: asked.url.startswith(url) or faults.append(asked.url))
+        page.on("request", lambda asked: asked.headers.get("referer") and faults.append("Referer"))
+        page.goto(url)
+        return page
+
+    yield open_at
+    for page in pages:
+        page.close()
+    assert not faults

@@ -9,14 +9,12 @@ import pandas as pd
 import pytest
 import shapely
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pylorus.core.files import write_json
 from pylorus.slides.stain import fit_stain
 from pylorus.synthetic.slide import Scanner, draw_slide
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH: install Debian's")
 expect.set_options(timeout=60_000)
 
 BLACK, BLUE = (0, 0, 0), (0, 0, 255)
@@ -29,34 +27,14 @@ IS_STILL = """() => !/Reading|Opening/.test(document.body.innerText)
         layer => layer.querySelectorAll('.leaflet-tile-container:has(img)').length == 1)"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-gpu"]
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-
-
 @pytest.fixture
-def visit(browser, serve):
-    """No page may raise an error, break its security policy or ask for another address."""
-    faults, pages = [], []
-
-    def open_page(folder, **options):
-        url = serve(folder).url
-        pages.append(page := browser.new_page(viewport={"width": 1200, "height": 640}, **options))
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda note: "Security" in note.text and faults.append(note.text))
-        page.on("request", lambda asked: asked.url.startswith(url) or faults.append(asked.url))
-        page.on("request", lambda asked: asked.headers.get("referer") and faults.append("Referer"))
-        page.goto(url)
+def visit(open_page, serve):
+    def visit_results(folder, **options):
+        page = open_page(serve(folder).url, **options)
         expect(page.locator("#case-name")).not_to_be_empty()
         return page
 
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not faults
+    return visit_results
 
 
 def seen(page):

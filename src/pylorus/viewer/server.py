@@ -2,19 +2,20 @@
 
 import socket
 import threading
+from collections.abc import Callable
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from pylorus.core.errors import PylorusError
 from pylorus.viewer.guard import Guard
-from pylorus.viewer.routes import make_app
-from pylorus.viewer.session import Session
 
 _HOST = "127.0.0.1"
 
 
 class Server:
-    def __init__(self, session: Session, port: int) -> None:
+    def __init__(self, app: ASGIApp, close: Callable[[], None], port: int) -> None:
+        """`close` is called once it has stopped."""
         try:
             self._socket = socket.create_server((_HOST, port))
         except (OSError, OverflowError) as error:
@@ -23,7 +24,7 @@ class Server:
         # Without this, each small answer waits 40 ms for the last one to be acknowledged.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.port: int = self._socket.getsockname()[1]
-        self._session, self._guard = session, Guard(make_app(session))
+        self._close, self._guard = close, Guard(app)
         config = uvicorn.Config(
             self._guard,
             interface="asgi3",
@@ -56,4 +57,4 @@ class Server:
         self._server.should_exit = True
         self._thread.join()
         self._socket.close()
-        self._session.forget()
+        self._close()

@@ -9,6 +9,7 @@ from typing import Self
 from pylorus.core.options import PathArg
 from pylorus.core.result import Result, folder_of
 from pylorus.viewer.folder import Folder
+from pylorus.viewer.routes import make_app
 from pylorus.viewer.server import Server
 from pylorus.viewer.session import Session
 
@@ -52,7 +53,8 @@ def _redraw_maps(folder: Folder) -> None:
 def view(folder: PathArg | Result, *, port: int = 0, browser: bool = True) -> Viewer:
     """Serve what `train`, `predict`, `nuclei`, `map` or `embed` wrote. Port 0 is any free one."""
     path = Path(folder_of(folder))
-    server = Server(Session(Folder(path), _redraw_maps), port)
+    session = Session(Folder(path), _redraw_maps)
+    server = Server(make_app(session), session.forget, port)
     if browser:
         webbrowser.open(server.url_for_one_visit())
     summary = f"Viewing {path} at\n\n  {server.url}\n"
