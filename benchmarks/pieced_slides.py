@@ -1,4 +1,4 @@
-"""40x slides pieced together from real EBHI-Seg fields, for the benchmarks of the tile budget."""
+"""40x slides pieced together from real EBHI-Seg fields, for other benchmarks."""
 
 from functools import cache
 from pathlib import Path
@@ -6,15 +6,24 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from pylorus.slides.images import read_image
+from pylorus.stats.survey import even_sample
 from pylorus.synthetic.aperio import TILE, StoredLevel, encode_tile, write_aperio
 
 SPAN = 2 * TILE  # of a field, in pixels
 ALIGNED_MPP = 128 / SPAN  # at which each tile of 128 um is one field
 GLASS, TURNS = -1, 4
 _BENIGN = ["normal", "polyp", "low_grade_in", "serrated_adenoma"]
-_BENIGN_PATIENTS = 12  # on one slide
+_BENIGN_PATIENTS, _PATCHES = 12, 60  # on one slide
+
+
+def _disc(tiles: int) -> tuple[int, np.ndarray, np.ndarray]:
+    """The side of a square, its places, and those of them that are tissue."""
+    side = round(2 * np.sqrt(tiles / np.pi)) + 10
+    points = np.indices((side, side)).reshape(2, -1).T
+    return side, points, np.hypot(*(points - side / 2).T).argsort(kind="stable")[:tiles]
 
 
 class Fields:
@@ -30,14 +39,7 @@ class Fields:
 
     def layout(self, patients, tiles, share, random, turns=TURNS) -> np.ndarray:
         """A disc of benign fields from several patients, with a round focus of one's cancer."""
-        own = self.table[self.table["patient"].isin(patients)]
-        benign, cancers = (
-            [rows.index for _, rows in own[own["histotype"].isin(kinds)].groupby("patient")]
-            for kinds in (_BENIGN, ["adenocarcinoma"])
-        )
-        side = round(2 * np.sqrt(tiles / np.pi)) + 10
-        points = np.indices((side, side)).reshape(2, -1).T
-        inside = np.hypot(*(points - side / 2).T).argsort(kind="stable")[:tiles]
+        (benign, cancers), (side, points, inside) = self._by_patient(patients), _disc(tiles)
         chosen = random.choice(len(benign), _BENIGN_PATIENTS, replace=False)
         fields = random.choice(np.concatenate([benign[each] for each in chosen]), tiles)
         centre = points[random.choice(inside)]
@@ -46,6 +48,36 @@ class Fields:
         layout = np.full(side * side, GLASS)
         layout[inside] = TURNS * fields + random.integers(turns, size=tiles)
         return layout.reshape(side, side)
+
+    def patchwork(self, patients, tiles, random, turns=TURNS) -> tuple[np.ndarray, np.ndarray]:
+        """A disc of patches, each from one patient, of which a third are cancer; and each place's patch."""
+        (benign, cancers), (side, points, inside) = self._by_patient(patients), _disc(tiles)
+        each = [
+            *(cancers[at] for at in random.permutation(len(cancers))[: _PATCHES // 3]),
+            *(benign[at] for at in random.permutation(len(benign))[: 2 * _PATCHES // 3]),
+        ]
+        centres = points[inside][even_sample(points[inside], len(each))]
+        patch, layout = np.full((2, side * side), GLASS)
+        patch[inside] = KDTree(random.permutation(centres)).query(points[inside])[1]
+        for number, fields in enumerate(each):
+            count = np.sum(patch == number)
+            layout[patch == number] = TURNS * random.choice(fields, count) + random.integers(
+                turns, size=count
+            )
+        return layout.reshape(side, side), patch.reshape(side, side)
+
+    def is_cancer(self, views: np.ndarray) -> np.ndarray:
+        return (self.table["histotype"].to_numpy()[views // TURNS] == "adenocarcinoma") & (
+            views != GLASS
+        )
+
+    def _by_patient(self, patients) -> list[list[pd.Index]]:
+        """Their benign fields, and their cancers."""
+        own = self.table[self.table["patient"].isin(patients)]
+        return [
+            [rows.index for _, rows in own[own["histotype"].isin(kinds)].groupby("patient")]
+            for kinds in (_BENIGN, ["adenocarcinoma"])
+        ]
 
     def write(self, path: Path, layout: np.ndarray, mpp: float = ALIGNED_MPP) -> Path:
         full = [

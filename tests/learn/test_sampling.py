@@ -34,10 +34,12 @@ def searched(random, focus):
     coarse = random.normal(size=(len(POINTS), 12))
     coarse[np.hypot(*(POINTS - random.uniform(0, 80, 2)).T).argsort()[:focus], 0] += 6
     scores = coarse[:, :1] + random.normal(0, 0.7, (len(POINTS), 1))
-    search = Search(coarse, coarse[:, :2].mean(axis=1, keepdims=True), lambda each: each[:, 0])
+    search = Search(
+        POINTS, coarse, coarse[:, :2].mean(axis=1, keepdims=True), lambda each: each[:, 0]
+    )
     search.learn(SAMPLE, scores[SAMPLE])
     search.look(chosen_tiles(len(SAMPLE)), 1, lambda rows: (rows, scores[rows]))
-    return scores[:, 0], search.rows, search.weights(len(SAMPLE))
+    return scores[:, 0], search.rows, search.weights()
 
 
 @pytest.mark.parametrize("focus", [0, 19, 400])

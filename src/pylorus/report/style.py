@@ -13,7 +13,20 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, told apart under all common kinds of colour blindness, then Tol's wine.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255", "#000000")
+COLOURS = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#882255",
+    "#000000",
+    "#f0e442",
+    "#332288",
+    "#999933",
+    "#44aa99",
+)
 INK, MUTED, FAINT = "#1c2530", "#5d6975", "#c9d0d7"
 HALF, FULL = 3.6, 7.4  # figure widths in inches: two abreast, or the whole page
 

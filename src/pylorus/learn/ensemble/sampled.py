@@ -35,7 +35,8 @@ class Rescored(NamedTuple):
 class _Sample(NamedTuple):
     """The encoded tiles of one slide, and how many of its tiles each stands for."""
 
-    coords: np.ndarray | None
+    #: Tiles that are alike lie together in the order of this.
+    likeness: np.ndarray
     values: np.ndarray
     weights: np.ndarray
 
@@ -44,12 +45,7 @@ def score_samples(
     model: Ensemble, read: Sequence[tuple[Features, Looked | None]], evidence: Evidence, row: int
 ) -> Rescored:
     """From each of a case's files, with what the scout added to it."""
-    samples = [
-        _Sample(look.coords[look.rows], look.values, look.weights)
-        if look
-        else _Sample(file.coords, file.values, file.weights)
-        for file, look in read
-    ]
+    samples = [_sample(model, *each) for each in read]
     random, outcome = np.random.default_rng(0), model.target.outcome
     tiles = np.concatenate([each.values for each in samples])
     weights = np.concatenate([each.weights for each in samples])
@@ -104,17 +100,28 @@ def with_samples(
     return table, halves
 
 
+def _sample(model: Ensemble, file: Features, look: Looked | None) -> _Sample:
+    """Tiles are alike by the scout's estimate, or else by lying near each other."""
+    if look:
+        return _Sample(
+            model.tile_scorer.suspicion(look.estimate)[look.rows], look.values, look.weights
+        )
+    if file.coords is None or not file.is_sample:
+        return _Sample(np.arange(len(file.values)), file.values, file.weights)
+    return _Sample(
+        spread_order(file.coords, np.random.default_rng(0))[1], file.values, file.weights
+    )
+
+
 def _halved(sample: _Sample, random: np.random.Generator) -> np.ndarray:
     """Weights with one of every two like tiles, counted twice.
 
     A tile that stands only for itself brings no error, and is in every half.
     """
     halves = np.tile(sample.weights, (_HALVES, 1))
-    if sample.coords is None or len(drawn := np.flatnonzero(sample.weights > 1)) < 2:
+    if len(drawn := np.flatnonzero(sample.weights > 1)) < 2:
         return halves
-    _, place = spread_order(sample.coords[drawn], random)
-    order = np.lexsort((place, sample.weights[drawn]))
-    kept = drawn[half_samples(np.argsort(order), _HALVES, random)]
+    kept = drawn[half_samples(sample.likeness[drawn], _HALVES, random)]
     halves[:, drawn] = 0
     np.put_along_axis(halves, kept, 2 * sample.weights[kept], axis=1)
     return halves

@@ -12,7 +12,7 @@ from pylorus.engine.measures import Arrays, key_of_arrays
 from pylorus.engine.runtime import Network, Runner
 from pylorus.slides.opened import CachedPixelMeasure, OpenInput
 
-_TILE_PX = 64
+SCOUT_PX = 64
 _RUNNERS: dict[tuple[str, ...], Runner] = {}
 
 
@@ -44,8 +44,8 @@ class Glance(CachedPixelMeasure[Coarse]):
         )
 
     def take(self, opened: OpenInput) -> Coarse:
-        grid = replace(opened.plan(self.tiling, self.rule), size=_TILE_PX)
-        found = {tile.index: row for tile, row in opened.through(self._runner(), grid)}
+        grid = replace(opened.plan(self.tiling, self.rule), size=SCOUT_PX)
+        found = {tile.index: row for tile, row in opened.through(self.runner(), grid)}
         values = np.stack(list(found.values()))
         filled = np.tile(values.mean(axis=0).astype(np.float16), (len(grid), 1))
         filled[list(found)] = values
@@ -57,7 +57,7 @@ class Glance(CachedPixelMeasure[Coarse]):
     def unpack(self, arrays: Arrays) -> Coarse:
         return Coarse(**arrays)
 
-    def _runner(self) -> Runner:
+    def runner(self) -> Runner:
         """Each job has its own copy of the measure, and a process should compile it once."""
         if (key := (self.network, self.device, self.precision)) not in _RUNNERS:
             network = Network(partial(_build, self.weights), key=f"scout {self.network}")

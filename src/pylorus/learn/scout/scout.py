@@ -85,7 +85,7 @@ class Scout:
         scores = scorer(sample.values)
         average = np.tile(scores.mean(axis=0), (len(coarse.values), 1))
         guess = self.guess(coarse.values) if self.guess else average
-        search = Search(coarse.values, guess, scorer.suspicion)
+        search = Search(coarse.coords, coarse.values, guess, scorer.suspicion)
         search.learn(rows_among(coarse.coords, sample.coords), scores)
         return search
 

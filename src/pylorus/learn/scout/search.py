@@ -3,13 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pylorus.learn.linear import Scaler
 
 _NOISE = 0.2  # of a tile's score, beside a prior variance of one for the slide's own corrections
 _BOLDNESS = 2.0  # standard deviations of doubt that count as suspicion
 _ROUNDS = 4
-_GROWTH = 4  # of each stratum over the one above it
+_NEIGHBOURS, _NEIGHBOURS_WEIGHT = 9, 2.0  # A focus is made of tiles that lie together.
+_STAND_INS = 4  # encoded tiles that share the place of one that is not
 
 
 def chosen_tiles(budget: int) -> int:
@@ -25,12 +27,16 @@ class Search:
     """
 
     def __init__(
-        self, coarse: np.ndarray, guess: np.ndarray, suspicion: Callable[[np.ndarray], np.ndarray]
+        self,
+        coords: np.ndarray,
+        coarse: np.ndarray,
+        guess: np.ndarray,
+        suspicion: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         values = coarse.astype(np.float32)
         scaled = Scaler.of(values.mean(axis=0), values.var(axis=0), floor=0.1)(values)
         self._design = np.c_[scaled / np.sqrt(values.shape[1]), np.ones(len(values))]
-        self._guess, self._suspicion = guess, suspicion
+        self._coords, self._guess, self._suspicion = coords, guess, suspicion
         #: The tiles encoded so far, and their true scores.
         self.rows, self._scores = np.empty(0, int), np.empty((0, guess.shape[1]))
         self._asked = np.zeros(len(values), bool)
@@ -45,10 +51,15 @@ class Search:
         `spread` is how much tiles' suspicion varies among slides. It sets the scale of the doubt.
         """
         spread = max(spread, self._suspicion(self._scores).std())
+        _, around = KDTree(self._coords).query(self._coords, min(_NEIGHBOURS, len(self._coords)))
         for _ in range(_ROUNDS):
             doubt = np.sqrt(np.vecdot(self._design @ self._covariance(), self._design))
-            hope = self._suspicion(self.estimate()) + _BOLDNESS * spread * doubt
-            order = np.argsort(-hope, kind="stable")
+            scores = self.estimate()
+            scores[self.rows], doubt[self.rows] = self._scores, 0
+            hope = self._suspicion(scores) + _BOLDNESS * spread * doubt
+            order = np.argsort(
+                -hope - _NEIGHBOURS_WEIGHT * hope[around].mean(axis=1), kind="stable"
+            )
             if len(rows := np.sort(order[~self._asked[order]][: count // _ROUNDS])):
                 self._asked[rows] = True
                 self.learn(*score(rows))
@@ -57,24 +68,17 @@ class Search:
         errors = self._design[self.rows].T @ (self._scores - self._guess[self.rows])
         return self._guess + self._design @ (self._covariance() @ errors / _NOISE)
 
-    def weights(self, sampled: int) -> np.ndarray:
-        """How many tiles each of `rows` stands for, of which the first `sampled` were drawn evenly.
+    def weights(self) -> np.ndarray:
+        """How many tiles each of `rows` stands for, by predictive mean matching (Little 1988).
 
-        Tiles are stratified by suspicion. A chosen tile is not typical, so it stands for others only
-        in the top stratum, which is nearly all read. A sampled tile there no longer stands for many.
+        A tile that was not encoded is stood for by those whose estimates are nearest to its own. The
+        tiles chosen in a focus therefore stand only for others that look as suspicious.
         """
-        total, is_drawn = len(self._design), np.arange(len(self.rows)) < sampled
-        rank = np.argsort(np.argsort(-self._suspicion(self.estimate()), kind="stable"))[self.rows]
-        weights, start, end = np.ones(len(rank)), 0, max(1, len(rank) - sampled)
-        while start < total:
-            end = total if 2 * end > total else end
-            inside = (start <= rank) & (rank < end)
-            typical = inside & is_drawn if start or end == total else inside
-            if typical.sum() >= 2 or end == total:
-                weights[typical] += (end - start - inside.sum()) / typical.sum().clip(1)
-                start = end
-            end *= _GROWTH
-        return weights
+        estimate, count = self.estimate(), min(_STAND_INS, len(self.rows))
+        _, nearest = KDTree(estimate[self.rows]).query(
+            np.delete(estimate, self.rows, axis=0), count
+        )
+        return 1 + np.bincount(nearest.ravel(), minlength=len(self.rows)) / count
 
     def _covariance(self) -> np.ndarray:
         known = self._design[self.rows]

@@ -37,6 +37,7 @@ class SecondLook(CachedPixelMeasure[Looked | None]):
     scorer: TileScorer = field(repr=False)
     activity = "Scouting"
     folder = "scout"
+    version = 2
     runs_network = True
 
     @classmethod
@@ -67,8 +68,9 @@ class SecondLook(CachedPixelMeasure[Looked | None]):
         search = self.scout.search(coarse, sample, self.scorer)
         search.look(chosen_tiles(recipe.tiles or 0), self.scout.spread, score)
         opened.slide.refuse_if_changed()
-        weights = search.weights(len(sample.values))
-        return Looked(grid.coords, search.estimate(), search.rows, np.concatenate(values), weights)
+        return Looked(
+            grid.coords, search.estimate(), search.rows, np.concatenate(values), search.weights()
+        )
 
     def pack(self, value: Looked | None) -> Arrays:
         return value._asdict() if value else {}

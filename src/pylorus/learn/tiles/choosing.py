@@ -1,6 +1,7 @@
 """Which of an input's tiles to learn from, and what each one shows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,17 +47,24 @@ class AnnotatedTiles:
 
     def __call__(self, opened: OpenInput, grid: TileGrid) -> Chosen:
         settings, regions = self.settings, self.regions(opened)
-        names = sorted({IGNORE, *(region.label for region in regions)})
-        shares = class_shares(regions, names, grid.coords, grid.span)
-        top = np.array(names, object)[shares.argmax(1)]
-        truth = top.copy()
-        truth[(shares.max(1) < settings.min_share) | (top == IGNORE)] = None
+        truth, is_bare = tile_classes(regions, grid, settings.min_share)
         if not truth.astype(bool).any():
             raise InputError(_why_none(opened, regions, grid))
         # On a microarray, what lies outside this patient's regions is another patient's.
         if settings.unannotated and not opened.item.region:
-            truth[shares.sum(1) == 0] = settings.unannotated
+            truth[is_bare] = settings.unannotated
         return _sampled(truth, settings.tiles_per_class, self.seed)
+
+
+def tile_classes(
+    regions: Sequence[Region], grid: TileGrid, min_share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The class that covers enough of each tile, or None; and which tiles no region touches."""
+    names = sorted({IGNORE, *(region.label for region in regions)})
+    shares = class_shares(regions, names, grid.coords, grid.span)
+    truth = np.array(names, object)[shares.argmax(1)]
+    truth[(shares.max(1) < min_share) | (truth == IGNORE)] = None
+    return truth, shares.sum(1) == 0
 
 
 def _sampled(truth: np.ndarray, most: int, seed: int) -> Chosen:

@@ -1,0 +1,1 @@
+"""Marking tissue on slides, and watching a tile classifier learn from the marks."""
