@@ -40,7 +40,7 @@ ANNOTATED = "annotation"
 @dataclass(frozen=True)
 class TilesModel(Model):
     classifier: TileClassifier
-    #: What carried the labels: "annotation", "image" or "slide".
+    #: What carried the labels: "annotation", "image" or "slide". Of a published model, "unknown".
     labelled: str
     #: Which of an image's tiles are scored.
     choose: AnyTiles
@@ -57,19 +57,21 @@ class TilesModel(Model):
         return [Need(ClassMap(self.classifier), slides), *of_images]
 
     def predict(self, cases: Cases, store: Store) -> Prediction:
-        """An image gets a call. A slide gets a map and areas, and a call if slides had labels."""
+        """An image gets a call. A slide gets a map, areas and shares, and a call if slides had labels."""
         classifier, (slides, images) = self.classifier, _slides_and_images(cases.rows)
         maps, columns = store.get(ClassMap(classifier), slides), cases.target.score_columns
         tiles = TileSet.of(classifier.sample(self.choose), images, store)
         scores = pd.DataFrame(classifier.probabilities(tiles, store), columns=columns)
         means, areas = dict(scores.groupby(tiles.table["input"]).mean().iterrows()), {}
         for name, found in maps.items():
-            areas[name] = pd.Series(found.areas_mm2()).add_prefix("area_mm2_")
+            areas[name] = pd.Series(found.areas_mm2())
             if self.labelled == "slide":
                 means[name] = pd.Series(found.probabilities.mean(0), columns)
         case_of = cases.case_of_input
         table = pd.DataFrame(means).T.groupby(case_of).mean().reindex(cases.table.index)
-        table = table.join(pd.DataFrame(areas).T.groupby(case_of).sum())
+        totals = pd.DataFrame(areas).T.groupby(case_of).sum()
+        shares = totals.div(totals.sum(axis=1), axis=0)
+        table = table.join(shares.add_prefix("share_")).join(totals.add_prefix("area_mm2_"))
         colours = class_colours(classifier.classes)
         return Prediction(
             table, map_of=lambda k: maps[k].tile_map(colours, {}) if k in maps else None

@@ -1,12 +1,14 @@
 """The report on new inputs, whose truth is not known."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pylorus.learn.model import SAMPLING_COLUMNS, TOO_FEW_TILES
+from pylorus.report.areas import split_off_areas
 from pylorus.report.page import Block, Findings, Image, Section, Table, Text
 from pylorus.report.sampling import was_sampled, what_was_read
 from pylorus.report.unusual import with_unusual
@@ -24,10 +26,11 @@ _MOST_ROWS = 200
 def prediction_findings(
     table: pd.DataFrame,
     target: Target,
-    decision: Decision,
+    decision: Decision | None,
     name: str,
     pictures: Mapping[str, Path],
 ) -> Findings:
+    """A published classifier has no `decision`, since nothing was fixed on training patients."""
     if not len(table):
         return Findings(summary=f"{name}: no input could be used.")
     summary = f"{name}: {count(len(table), 'prediction')}"
@@ -37,8 +40,8 @@ def prediction_findings(
     summary += "."
     blocks: list[Block] = []
     shown = table.drop(columns=["target", "method", "stain"]).dropna(axis=1, how="all")
-    kind = "probability" if decision.calibrated else "score"
-    if target.kind == "classes" and "predicted" in table and not decision.calibrated:
+    kind = "probability" if decision and decision.calibrated else "score"
+    if target.kind == "classes" and "predicted" in table and decision and not decision.calibrated:
         summary += (
             " This model's scores were not calibrated for its cohort's case mix, so they are not "
             "probabilities. Training it again would make them so."
@@ -52,7 +55,7 @@ def prediction_findings(
         )
     if (table["id"] == table["patient"]).all():
         shown = shown.drop(columns="patient")
-    if "ruled_out" in table:
+    if decision and "ruled_out" in shown:
         negative, positive = target.classes
         shown = shown.drop(columns=f"prob_{negative}", errors="ignore")
         shown = shown.loc[table.sort_values(f"prob_{positive}", ascending=False).index]
@@ -74,9 +77,13 @@ def prediction_findings(
             )
         blocks.append(Text(sampling))
         summary += f" {sampling}"
+    shown, areas = split_off_areas(shown, target.classes)
     shown = shown.map(lambda cell: ("yes" if cell else "no") if isinstance(cell, bool) else cell)
     shown.columns = [column.replace("prob_", f"{kind}: ").replace("_", " ") for column in shown]
-    blocks.append(Table(shown, "All of them are in predictions.csv.", _MOST_ROWS))
+    if areas is None or len(shown):
+        blocks.append(Table(shown, "All of them are in predictions.csv.", _MOST_ROWS))
+    if areas is not None:
+        blocks.append(replace(areas, most=_MOST_ROWS))
     blocks += [Image(path, id_) for id_, path in list(pictures.items())[:_MOST_MAPS]]
     if len(pictures) > _MOST_MAPS:
         blocks.append(Text("The other maps are in each input's folder.", "note"))
