@@ -18,6 +18,7 @@ from pylorus.cli.options import (
 )
 from pylorus.core.result import Result
 
+RUN = "A run, one of its model folders, or a published tile classifier's hub id or folder."
 MODELS: Group = (
     "Models",
     {
@@ -26,14 +27,24 @@ MODELS: Group = (
         "encoder": (str, "Where the model's own encoder is on this machine."),
     },
 )
+PUBLISHED: Group = (
+    "Models",
+    {
+        "tile_um": (
+            float,
+            "For a timm classifier: the width in microns of the tiles it learnt from.",
+        )
+    },
+)
 
 
-@command(MODELS, TABLES, BUDGET, RUNTIME, CT, CLUSTER, SHARD)
+@command(MODELS, PUBLISHED, TABLES, BUDGET, RUNTIME, CT, CLUSTER, SHARD)
 def predict(
-    run: Annotated[Path, typer.Argument(help="A run, or one of its model folders.")],
+    # Not a Path, which would drop the ./ that tells a folder from a hub id.
+    run: Annotated[str, typer.Argument(help=RUN)],
     inputs: Inputs,
     output: Output = Path("pylorus-predict"),
     **options: Any,
 ) -> Result:
-    """Apply a trained model to new slides, features or CT, with maps and a report."""
+    """Apply a trained or published model to new slides, features or CT, with maps and a report."""
     return pylorus.predict(run, inputs, output, **options)

@@ -53,10 +53,10 @@ class Encoder:
 
     @property
     def config(self) -> dict[str, Any]:
-        return _read_json(self.weights_file.with_name(CONFIGS[0]))
+        return read_json(self.weights_file.with_name(CONFIGS[0]))
 
     def build(self, tile_px: int | None = None) -> torch.nn.Module:
-        """The module from normalised NCHW tiles to N x D features."""
+        """The module from normalised NCHW tiles to N x D features, or to class scores."""
         from pylorus.engine.encoders.modules import build_encoder
 
         if while_unchanged(self.weights_file, file_checksum, afresh=True) != self.checksum:
@@ -96,7 +96,7 @@ def _find(name: str | Path | None) -> Encoder:
     if not (short := short_name(name)) and folder.exists():
         raise PylorusError(f"An encoder is a folder holding {' or '.join(WEIGHTS)}; {name} is not.")
     hub_id = REGISTRY[short].hub_id if short else _hub_id(name)
-    return _describe(short or short_name(hub_id) or hub_id, hub_folder(hub_id))
+    return describe(short or short_name(hub_id) or hub_id, hub_folder(hub_id))
 
 
 def encoder_for(recipe: Recipe, given: Names | Path | None = None) -> Encoder:
@@ -112,7 +112,7 @@ def encoder_for(recipe: Recipe, given: Names | Path | None = None) -> Encoder:
     for each in named:
         # A folder's name, or the registry's entry for it, may have changed since.
         entries = REGISTRY.get(recipe.encoder), Entry(recipe.encoder)
-        as_then = (_describe(recipe.encoder, each.weights_file.parent, e) for e in entries if e)
+        as_then = (describe(recipe.encoder, each.weights_file.parent, e) for e in entries if e)
         if found := next((e for e in chain([each], as_then) if _fits(e, recipe)), None):
             return found
     raise PylorusError(
@@ -136,7 +136,7 @@ def _fits(encoder: Encoder, recipe: Recipe) -> bool:
 def stored_encoder(folder: Path) -> Encoder:
     """The fine-tuned network in a model's folder: timm's, as safetensors, and never a download."""
     if (folder / WEIGHTS[0]).is_file():
-        encoder = _describe(str(_read_json(folder / NAME_FILE).get("name")), folder.resolve())
+        encoder = describe(str(read_json(folder / NAME_FILE).get("name")), folder.resolve())
         if "architecture" in encoder.config and encoder.entry.pooling != "conch":
             return encoder
     raise PylorusError(f"The network in {folder} is missing or damaged. Copy the model again.")
@@ -151,11 +151,16 @@ def _named_by_recipe(name: str) -> Encoder:
             f"This needs the encoder '{hub_id}' from the Hugging Face hub. If you trust its "
             f"publisher, pass --encoder {hub_id} to download it."
         )
-    return _describe(short or hub_id, hub_folder(hub_id))
+    return describe(short or hub_id, hub_folder(hub_id))
+
+
+def is_hub_id(name: str) -> bool:
+    """Whether it has the form owner/name."""
+    return bool(_HUB_ID.fullmatch(name)) and "--" not in name and ".." not in name
 
 
 def _hub_id(name: str) -> str:
-    if _HUB_ID.fullmatch(name) and "--" not in name and ".." not in name:
+    if is_hub_id(name):
         return name
     if re.search(r"[/\\]", name):
         raise PylorusError(f"There is no encoder folder {name}.")
@@ -174,28 +179,36 @@ def _timm_hub_id(name: str) -> str:
     return hub_id
 
 
-def _describe_local(folder: Path) -> Encoder:
+def local_name(folder: Path) -> str:
     # In the hub's own cache, files lie in models--<owner>--<name>/snapshots/<commit>.
     snapshot = folder.parent.name == "snapshots"
     called = folder.parents[1].name.rpartition("--")[2] if snapshot else folder.name
-    label, config = _read_json(folder / NAME_FILE), _read_json(folder / CONFIGS[0])
-    name = str(label.get("name", called))
-    encoder = _describe(short_name(name) or short_name_within(name, config) or name, folder)
+    return str(read_json(folder / NAME_FILE).get("name", called))
+
+
+def _describe_local(folder: Path) -> Encoder:
+    name, config = local_name(folder), read_json(folder / CONFIGS[0])
+    encoder = describe(short_name(name) or short_name_within(name, config) or name, folder)
+    require_intact(encoder)
+    remember(key_of("folder", encoder.weights), str(folder))
+    return encoder
+
+
+def require_intact(encoder: Encoder) -> None:
+    label = read_json(encoder.weights_file.with_name(NAME_FILE))
     expected = label.get("checksum") or published_checksum(encoder.weights_file)
     if expected and expected != encoder.checksum:
         raise PylorusError(
             f"{encoder.weights_file} is damaged: it has changed since it was downloaded. Copy it "
             "again, or download it to a new folder with `pylorus download`."
         )
-    remember(key_of("folder", encoder.weights), str(folder))
-    return encoder
 
 
-def _describe(name: str, folder: Path, entry: Entry | None = None) -> Encoder:
+def describe(name: str, folder: Path, entry: Entry | None = None) -> Encoder:
     entry = entry or REGISTRY.get(name, Entry(name))
     weights_file = weights_in(folder)
     assert weights_file
-    config, processor = (_read_json(folder / file) for file in CONFIGS)
+    config, processor = (read_json(folder / file) for file in CONFIGS)
     if entry.pooling != "conch" and not {"architecture", "model_type"} & config.keys():
         raise PylorusError(f"{folder} needs the config.json of a timm or transformers model.")
     pretrained = config.get("pretrained_cfg", config)
@@ -233,7 +246,7 @@ def _require_standard_network(encoder: Encoder) -> None:
 
 def _require_known_scaling(encoder: Encoder) -> None:
     folder, config = encoder.weights_file.parent, encoder.config
-    if encoder.name in REGISTRY or "image_mean" in _read_json(folder / CONFIGS[1]):
+    if encoder.name in REGISTRY or "image_mean" in read_json(folder / CONFIGS[1]):
         return
     unsaid = f"The encoder in {folder} has no {CONFIGS[1]} to say how colours are scaled"
     if (config["model_type"], config.get("hidden_size")) == _MIDNIGHT_DESIGN:
@@ -244,8 +257,8 @@ def _require_known_scaling(encoder: Encoder) -> None:
     note(f"{unsaid}, so ImageNet's means and deviations are used.", once=True)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
     except ValueError, TypeError:
-        raise PylorusError(f"{path} is damaged: copy or download the encoder again.") from None
+        raise PylorusError(f"{path} is damaged: copy or download it again.") from None

@@ -188,5 +188,5 @@ def _cause(error: BaseException) -> str:
 def _elsewhere(hub_id: str) -> str:
     return (
         f"With no internet here, run `pylorus download {hub_id} -o DIR` elsewhere, copy DIR, and "
-        "pass --encoder DIR."
+        "give it in place of that name (for an encoder, as --encoder DIR)."
     )

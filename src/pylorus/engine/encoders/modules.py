@@ -1,13 +1,16 @@
 """Building an encoder's torch module from files on disk. No code from a model folder is run."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from pylorus.core.errors import PylorusError
@@ -99,6 +102,12 @@ def _loading(encoder: Encoder, tile_px: int) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:300]
+        if encoder.entry.pooling == "logits":
+            raise PylorusError(
+                f"The weights of '{encoder.name}' do not fit timm's "
+                f"{encoder.config['architecture']} as its config.json describes it ({cause}). Its "
+                "maker may have changed the design, and Pylorus never runs a maker's own code."
+            ) from error
         raise PylorusError(
             f"The encoder '{encoder.name}' in {encoder.weights_file.parent} cannot be loaded for "
             f"tiles of {tile_px} px ({cause}). Check --tile-px, or fetch the files again with "
@@ -141,11 +150,11 @@ def _timm(encoder: Encoder, size_px: int) -> tuple[torch.nn.Module, Pool]:
         config["architecture"], True, Source(num_classes=classes), **arguments
     )
     weights.clear()
-    if classes:
+    if classes and entry.pooling != "logits":
         model.reset_classifier(0)
 
     def pool(model: Any, tiles: torch.Tensor) -> torch.Tensor:
-        if entry.pooling == "model":
+        if entry.pooling in ("model", "logits"):
             return model(tiles)
         return _from_tokens(model.forward_features(tiles), entry.pooling, model.num_prefix_tokens)
 
@@ -195,9 +204,17 @@ def _from_tokens(tokens: torch.Tensor, pooling: str, first_patch: int) -> torch.
 
 
 def _tensors(path: Path) -> dict[str, torch.Tensor]:
-    if path.suffix == ".safetensors":
-        return load_file(path)
-    return torch.load(path, map_location="cpu", weights_only=True)  # tensors only, never code
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        with warnings.catch_warnings(action="ignore"):  # It warns of TorchScript, then refuses it.
+            return torch.load(path, map_location="cpu", weights_only=True)  # tensors, never code
+    except (SafetensorError, UnpicklingError, RuntimeError, EOFError) as error:
+        # Torch's own message advises turning the protection off.
+        raise PylorusError(
+            f"{path} cannot be loaded as plain weights: it is damaged, or it holds code, which "
+            "Pylorus never runs. Fetch it again, or ask its maker for a model.safetensors."
+        ) from error
 
 
 def _optional(module: str, encoder: Encoder, remedy: str) -> Any:

@@ -12,7 +12,8 @@ DEFAULT_ENCODER = "dinov2-small"
 class Entry:
     hub_id: str
     terms: str = ""
-    pooling: Literal["model", "class", "class+mean", "conch"] = "model"
+    #: With "logits" a timm classifier keeps its head, and gives a score for each class.
+    pooling: Literal["model", "class", "class+mean", "conch", "logits"] = "model"
     tile_um: float = 128
     tile_px: int | None = None
     crop: float = 1  # the share of the tile's width that the network sees, from its centre

@@ -1,6 +1,6 @@
-"""`predict`: a run's models on new inputs, with their stored recipes."""
+"""`predict`: a run's models, or a published classifier, on new inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
@@ -19,6 +19,7 @@ from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unkno
 from pylorus.core.output import REPORT_FILES, results_folder
 from pylorus.core.recipe import tile_budget
 from pylorus.core.result import Result, folder_of, write_excluded
+from pylorus.engine.encoders.published import Published
 from pylorus.engine.jobs import clustered
 from pylorus.engine.memo import key_of
 from pylorus.engine.store import Need, Store
@@ -33,9 +34,11 @@ from pylorus.methods.base import Method, load_model
 from pylorus.report.cohort import counted_findings
 from pylorus.report.page import Findings, write_report
 from pylorus.report.predictions import SEEN, prediction_findings
+from pylorus.report.published import with_provenance
 from pylorus.results.inputs import write_inputs
 from pylorus.results.trained_on import seen_patients
 from pylorus.workflows.predict.applied import Applied, thumbnail_need, write_maps
+from pylorus.workflows.predict.published import as_tiles_model, is_published, read_published
 
 _FROM_THE_MODEL = ("tile_um", "tile_px", "stain", "stain_reference")
 
@@ -51,10 +54,12 @@ class _Loaded:
     stored: StoredModel
     method: Method
     model: Model
+    #: Where it was not trained by Pylorus.
+    published: Published | None = None
 
     @property
     def name(self) -> str:
-        return self.stored.folder.name
+        return self.published.name if self.published else self.stored.folder.name
 
     def cases(self, rows: pd.DataFrame) -> Cases:
         if self.model.scores_each_input:
@@ -73,8 +78,16 @@ class _Loaded:
         scores = trained.with_calls(scores, cases, self.method, store)
         if cases and (seen := seen_patients(folder, target, card.covariates, cases.rows)):
             scores[SEEN] = cases.table["patient"].isin(seen)
+        if self.published:  # No threshold was ever fixed for that.
+            scores = scores.drop(columns="ruled_out", errors="ignore")
         named = cases.table[["id", "patient"]]
         return named.assign(target=target, method=card.title, stain=card.stain).join(scores)
+
+    def findings(self, table: pd.DataFrame, pictures: Mapping[str, Path]) -> Findings:
+        card = self.stored.card
+        decision = None if self.published else card.decision
+        found = prediction_findings(table, card.target, decision, self.name, pictures)
+        return with_provenance(found, self.published) if self.published else found
 
 
 @clustered
@@ -91,12 +104,13 @@ def predict(
     """Apply every model of `run`, or those of the given methods and targets, to the inputs.
 
     A model that pools tiles encodes as many as it was validated with, unless `tiles` says otherwise.
+
+    `run` may also be a published tile classifier, in WSInfer's format or timm's: its folder, or its
+    hub id as a string. One in timm's format needs `tile_um`, the width of the tiles it learnt from.
     """
     refuse_unknown(options, Options)
-    if fixed := [name for name in _FROM_THE_MODEL if name in options]:
-        raise PylorusError(f"'{fixed[0]}' is stored with the model, and cannot be changed.")
-    chosen = _choose(Path(folder_of(run)), method, target)
-    models = [_Loaded(each, *load_model(each, options)) for each in chosen]
+    models = _load(folder_of(run), method, target, options)
+    chosen = [each.stored for each in models]
     kinds = [each.model.inputs for each in models]
     usable = [kind for kind in max(kinds, key=len) if all(kind in k for k in kinds if k)]
     if any(kinds) and not usable:
@@ -121,8 +135,7 @@ def predict(
         findings, tables, failures = Findings(), [], list(cohort.excluded)
         for each, (cases, found, failed) in zip(models, results, strict=True):
             tables.append(table := each.table(cases, found.scores, store))
-            card, pictures = each.stored.card, write_maps(places[each.name], cases, found, store)
-            findings += prediction_findings(table, card.target, card.decision, each.name, pictures)
+            findings += each.findings(table, write_maps(places[each.name], cases, found, store))
             failures += failed
         excluded = list({item.id: item for item in failures}.values())
         predictions = pd.concat(tables, ignore_index=True)
@@ -141,6 +154,19 @@ def predict(
         report=output / "report.html",
         predictions=predictions,
     )
+
+
+def _load(
+    run: PathArg, methods: Names | None, targets: Names | None, options: Options
+) -> list[_Loaded]:
+    if is_published(run):
+        given = {"method": methods, "target": targets, **options}
+        published = read_published(run, given)
+        return [_Loaded(*as_tiles_model(published, options), published)]
+    if fixed := [name for name in _FROM_THE_MODEL if name in options]:
+        raise PylorusError(f"'{fixed[0]}' is stored with the model, and cannot be changed.")
+    chosen = _choose(Path(run).expanduser(), methods, targets)
+    return [_Loaded(each, *load_model(each, options)) for each in chosen]
 
 
 def _apply(models: Sequence[_Loaded], rows: pd.DataFrame, store: Store) -> Iterator[Applied]:
