@@ -91,6 +91,7 @@ def trial(fields, patients, model, work: Path, number: int, budgets) -> dict:
     for tiles in budgets:
         found = pylorus.predict(work / "run", slide, work / "out", tiles=tiles).predictions.iloc[0]
         row[f"scout {tiles}"] = found.filter(like="prob_").iloc[1]
+        row.setdefault("margin", found["sampling_error"])
     scouted = pd.read_csv(work / "out/new/tiles.csv")
     coords = scouted[["x", "y"]].to_numpy()
     features = features_of(model, slide, layout, coords)
@@ -119,6 +120,9 @@ def report(table: pd.DataFrame, threshold: float) -> None:
             f"{(clear[way] >= threshold).sum()} of {len(clear)}"
         )
     first = table.filter(like="scout").iloc[:, 0]
+    errors = pd.DataFrame({"error": first - table["full"]})
+    errors["covered"] = errors["error"].abs() <= table["margin"]
+    print(errors.groupby(table["kind"]).agg({"error": ["mean", "std"], "covered": "mean"}).round(3))
     print(f"Calls that differ, at a threshold of {threshold:.2f}:")
     print(table.loc[called != (first >= threshold), ["kind", "share", "full", first.name]].round(3))
 

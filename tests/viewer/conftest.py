@@ -1,12 +1,9 @@
 """A slide with landmarks at known pixels, and folders of results that point at them."""
 
-import json
 import shutil
 from contextlib import ExitStack
-from http.client import HTTPConnection
 from itertools import product
 from types import SimpleNamespace
-from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
@@ -15,6 +12,7 @@ import pytest
 import shapely
 from ct_files import image, save
 from playwright.sync_api import sync_playwright
+from viewer_client import Client
 
 import pylorus
 from pylorus.core.files import write_csv, write_json
@@ -123,25 +121,6 @@ def scans(tmp_path):
     write_inputs(tmp_path / "scans", pd.DataFrame({"id": ["s"], **files}), {})
     write_csv(tmp_path / "scans/predictions.csv", pd.DataFrame({"id": ["s"], "risk": [1.5]}))
     return tmp_path / "scans"
-
-
-class Client:
-    def __init__(self, viewer):
-        self.viewer, self.url = viewer, viewer.url
-
-    def fetch(self, path, body=None, **headers):
-        """A path that starts with a slash goes without the token."""
-        connection = HTTPConnection("127.0.0.1", self.viewer.port)
-        address = path if path.startswith("/") else urlsplit(self.url).path + path
-        sent = {"content-type": "application/json"} | headers
-        connection.request("POST" if body else "GET", address, body and json.dumps(body), sent)
-        with connection.getresponse() as response:
-            response.content = response.read()
-        connection.close()
-        return response
-
-    def __call__(self, path, body=None):
-        return json.loads(self.fetch(path, body).content)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
 
 from pylorus.learn.cases import Cases
 from pylorus.learn.outcomes import Outcome
@@ -78,5 +77,7 @@ class Observed:
             return self.losses(scaled).sum(), gradient
 
         start = np.r_[limits[0], np.zeros(shape[0] * shape[1])]
+        from scipy.optimize import minimize  # Slow to import, and only training needs it.
+
         best = minimize(loss, start, jac=True, bounds=[limits, *[(-30, 30)] * (len(start) - 1)]).x
         return float(best[0]), best[1:].reshape(shape)

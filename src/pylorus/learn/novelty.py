@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import median_abs_deviation
 
 from pylorus.core.settings import Frozen
 from pylorus.learn.linear import Scaler
@@ -32,6 +31,8 @@ class Novelty:
 
     @classmethod
     def fit(cls, vectors: np.ndarray) -> Self:
+        from scipy.stats import median_abs_deviation
+
         vectors = vectors.astype(float)
         # Each case is measured against others, as a new one will be.
         fold = np.arange(len(vectors)) % _FOLDS

@@ -36,6 +36,7 @@ def download(encoder: str, output: PathArg = "pylorus-download") -> Result:
     terms = f"; {found.entry.terms}" if found.entry.terms else ""
     summary = (
         f"{found.name} ({size:,.0f} MB{terms}) is in {folder}\n"
-        "Copy that folder to the other machine, and pass it there with --encoder."
+        "Copy that folder to the other machine, and pass it there with --encoder, "
+        "or to `predict` if it is a classifier."
     )
     return Result(summary=summary, output=folder)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.linear_model import Ridge
 
 from pylorus.learn.linear import Linear, Scaler
 from pylorus.learn.model import cross_fit
@@ -114,6 +113,8 @@ class Estimate:
         head: Head | None,
     ) -> Self | None:
         """None until two classes are marked. The scout learns the marks, and imitates the head."""
+        from sklearn.linear_model import Ridge
+
         others = [
             each for each in slides if each is not shown and each.tiles and each.tiles.examples
         ]

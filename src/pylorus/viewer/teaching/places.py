@@ -11,7 +11,7 @@ from pylorus.learn.linear import Scaler
 from pylorus.viewer.teaching.learning import Estimate
 from pylorus.viewer.teaching.slide import TaughtSlide, TaughtTiles
 
-_PLACES = 12
+_PLACES, _CANDIDATES = 12, 600
 _APART = 3  # tiles
 
 type Place = dict[str, Any]
@@ -22,7 +22,7 @@ def least_sure(slides: Sequence[TaughtSlide], estimate: Estimate) -> list[Place]
         ranked = np.sort(estimate.chances(tiles), axis=1)
         return ranked[:, -1] - ranked[:, -2]
 
-    return _lowest(slides, margins)
+    return _lowest(slides, margins, varied=True)
 
 
 def most_like(slides: Sequence[TaughtSlide], shown: TaughtSlide, x: float, y: float) -> list[Place]:
@@ -43,9 +43,14 @@ def most_like(slides: Sequence[TaughtSlide], shown: TaughtSlide, x: float, y: fl
 
 
 def _lowest(
-    slides: Sequence[TaughtSlide], measure: Callable[[TaughtTiles], np.ndarray]
+    slides: Sequence[TaughtSlide],
+    measure: Callable[[TaughtTiles], np.ndarray],
+    varied: bool = False,
 ) -> list[Place]:
-    """Unmarked tiles that lie apart. Each slide offers its best before any offers its next."""
+    """Unmarked tiles that lie apart. Each slide offers its best before any offers its next.
+
+    If `varied`, each also rules out the tiles that look most like it.
+    """
     found = []
     for slide in slides:
         if not ((tiles := slide.tiles) and len(tiles.coarse.rows)):
@@ -57,12 +62,17 @@ def _lowest(
             tiles.grid.coords,
             tiles.grid.span,
         )
-        ranked = np.argsort(values)[: np.isfinite(values).sum()]
+        ranked = tiles.coarse.among(np.argsort(values)[: np.isfinite(values).sum()])[:_CANDIDATES]
         for turn in range(_PLACES):
             if len(ranked):
                 best = ranked[0]
                 found.append(
                     (turn, values[best], {"source": slide.number, "box": [*coords[best], span]})
                 )
-                ranked = ranked[np.abs(coords[ranked] - coords[best]).max(axis=1) >= _APART * span]
+                kept = np.abs(coords[ranked] - coords[best]).max(axis=1) >= _APART * span
+                if varied:
+                    looks = tiles.coarse.of(ranked).astype(np.float32)
+                    unlike = np.linalg.norm(looks - looks[0], axis=1)
+                    kept &= unlike > np.quantile(unlike, 0.1)
+                ranked = ranked[kept]
     return [place for *_, place in sorted(found, key=lambda each: each[:2])[:_PLACES]]

@@ -35,6 +35,7 @@ from pylorus.report.cohort import counted_findings
 from pylorus.report.page import Findings, write_report
 from pylorus.report.predictions import SEEN, prediction_findings
 from pylorus.report.published import with_provenance
+from pylorus.report.taught import validation_of
 from pylorus.results.inputs import write_inputs
 from pylorus.results.trained_on import seen_patients
 from pylorus.workflows.predict.applied import Applied, thumbnail_need, write_maps
@@ -87,6 +88,8 @@ class _Loaded:
         card = self.stored.card
         decision = None if self.published else card.decision
         found = prediction_findings(table, card.target, decision, self.name, pictures)
+        if taught := card.state.get("taught"):
+            found += Findings(summary=validation_of(taught))
         return with_provenance(found, self.published) if self.published else found
 
 

@@ -15,6 +15,7 @@ from pylorus.viewer.folder import Folder
 from pylorus.viewer.routes import make_app
 from pylorus.viewer.server import Server
 from pylorus.viewer.session import Session
+from pylorus.workflows.view.drawing import drawing_app, is_work_in_progress
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -69,6 +70,8 @@ def view(
     """
     refuse_unknown(options, Options)
     source = folder_of(folder)
+    if output is None and not is_table(source) and is_work_in_progress(Path(str(source))):
+        source, output = Path(str(source), "cohort.csv"), str(source)
     with ExitStack() as held:
         if output is None:
             path = _results_folder(source, options)
@@ -76,8 +79,6 @@ def view(
             held.callback(session.forget)
             app = make_app(session)
         else:
-            from pylorus.workflows.view.drawing import drawing_app
-
             path = Path(output).expanduser().absolute()
             app = drawing_app(source, path, options, held)
         closing = held.pop_all()
@@ -91,7 +92,7 @@ def view(
 
 
 def _results_folder(source: TableArg, options: Options) -> Path:
-    if options or is_table(source):
+    if options or is_table(source) or Path(str(source)).is_file():
         raise PylorusError(
             "To mark slides or outline scans, name a folder for your work with -o. To see results, "
             "give their folder alone."

@@ -16,10 +16,19 @@ from pylorus.core.progress import note
 from pylorus.core.scratch import writing_in
 from pylorus.viewer.folder import Folder
 
+_RECORDS = ("teaching.json",)
 _HONOURED = {
     *("encoder", "tile_um", "tile_px", "mpp", "device", "precision"),
     *("clinical", "files", "column", "sheet", "missing", "series", "label"),
 }
+
+
+def is_work_in_progress(folder: Path) -> bool:
+    """Whether it is the output of earlier drawing, and holds no other results to show."""
+    folder = folder.expanduser()
+    return (
+        any((folder / name).is_file() for name in _RECORDS) and not (folder / "inputs.csv").exists()
+    )
 
 
 def drawing_app(source: TableArg, output: Path, options: Options, held: ExitStack) -> Starlette:
