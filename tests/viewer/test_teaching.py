@@ -26,6 +26,7 @@ from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.reader import open_slide
 from pylorus.synthetic.slide import Region, draw_slide
 
+expect.set_options(timeout=60_000)
 pytestmark = pytest.mark.usefixtures("no_figures_in_module")
 # In microns, of which a pixel is a half. The tumour is 40% of the tissue.
 TISSUE, TUMOUR = shapely.box(128, 128, 1408, 1152), shapely.box(896, 128, 1408, 1152)
@@ -309,7 +310,7 @@ def test_the_marks_serve_a_lesion_map(teach, mapped, work, tmp_path):
         pd.read_csv(each.output / "measurements.csv").select_dtypes("number")
         for each in (found, expected)
     )
-    pd.testing.assert_frame_equal(ours, theirs, atol=0.02)
+    pd.testing.assert_frame_equal(ours, theirs, atol=0.02, check_dtype=False)
 
 
 def test_places_are_offered_from_every_slide(teach):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _HALVES = 12
 _ERRORS = 2.2  # in a 95% margin, by Student's t on that many halves
+# Halves cannot show a rare, telling tile that the scout passed over. This much covered 95% in trials.
+_SCOUTED_ERRORS = 3.5
 
 
 class Rescored(NamedTuple):
@@ -55,7 +57,8 @@ def score_samples(
     unread = max(0, 1 - len(weights) / weights.sum())
     scores = outcome.reported(whole + np.sqrt(unread) * (np.array([whole, *halved]) - whole))
     too_few = any(_is_less_than_validated(model, *each) for each in read)
-    margin = float(outcome.reach(scores[0], scores[1:], _ERRORS).max())
+    errors = _SCOUTED_ERRORS if any(look for _, look in read) else _ERRORS
+    margin = float(outcome.reach(scores[0], scores[1:], errors).max())
     sizes = [
         (len(file.values), round(file.weights.sum())) for file, look in read if not is_whole(look)
     ]
