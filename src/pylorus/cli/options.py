@@ -40,6 +40,13 @@ BUDGET: Group = (
     "Reading pixels",
     {"tiles": (str, "How many tiles of each slide to encode, evenly spread, or 'all'.")},
 )
+WITHIN: Group = (
+    "Reading pixels",
+    {
+        "within": (str, "Read only this class of tissue, as annotated or as --tissue maps it."),
+        "tissue": (Path, "A run of 'train --method tiles', whose map --within then follows."),
+    },
+)
 RUNTIME: Group = (
     "Reading pixels",
     {

@@ -9,6 +9,11 @@ from pylorus.core.errors import unknown
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pylorus.core.recipe import Within
+
+#: The option under which a command passes on what `--within` asked for. No user gives it.
+RESTRICTION = "restriction"
+
 type PathArg = str | PathLike[str]
 type TableArg = "PathArg | pd.DataFrame"
 type Names = str | Sequence[str]
@@ -56,6 +61,11 @@ def refuse_unknown(options: Mapping[str, Any], allowed: type) -> None:
     for name in options:
         if name not in allowed.__annotations__:
             raise unknown("option", name, allowed.__annotations__)
+
+
+def within_of(options: Mapping[str, Any]) -> Within | None:
+    restriction = options.get(RESTRICTION)
+    return restriction.within if restriction else None
 
 
 def split_names(names: Names | None) -> list[str]:

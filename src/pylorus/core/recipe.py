@@ -28,6 +28,22 @@ class Stain(Frozen):
     reference: dict[str, tuple[float, ...]] = Field(default_factory=dict)
 
 
+class Within(Frozen):
+    """The one class of tissue that was read."""
+
+    name: str
+    #: A digest of the `tiles` model that mapped it. Without one, it was annotated.
+    tissue_model: str | None = None
+
+    @property
+    def model_id(self) -> str:
+        return (self.tissue_model or "")[:8]
+
+    def __str__(self) -> str:
+        how = f"mapped by tissue model {self.model_id}" if self.tissue_model else "annotated"
+        return f"the class '{self.name}', as {how}"
+
+
 class Recipe(Frozen):
     tiling: Tiling
     tissue_rule: str
@@ -37,6 +53,8 @@ class Recipe(Frozen):
     pooling: str
     #: The most tiles of a slide that are encoded. Without it, all are.
     tiles: int | None = Field(None, ge=FEWEST_TILES, exclude_if=lambda tiles: tiles is None)
+    #: Left out when it is None, as `tiles` is, so that other recipes keep their digests.
+    within: Within | None = Field(None, exclude_if=lambda within: within is None)
 
     def with_tiles(self, tiles: int | None) -> Self:
         return self.model_copy(update={"tiles": tiles})
@@ -54,11 +72,14 @@ class Recipe(Frozen):
     def __str__(self) -> str:
         tiling, stain = self.tiling, self.stain
         colour = f"{stain.method} (reference {stain.digest()[:6]})" if stain.reference else "none"
+        sample = f"; {self.tiles:,} tiles of each slide" if self.tiles else ""
+        within = f"; only within {self.within}" if self.within else ""
         return (
             f"{self.encoder} (weights {self.weights[:8]}, pooling {self.pooling}); tiles of "
             f"{tiling.size_um:g} um at {tiling.size_px} px, overlap {tiling.overlap:g}, at least "
             f"{tiling.min_tissue:.0%} tissue by rule {self.tissue_rule}; stain {colour}"
-        ) + (f"; {self.tiles:,} tiles of each slide" if self.tiles else "")
+            f"{sample}{within}"
+        )
 
 
 def tile_budget(options: Mapping[str, Any], default: int | None = None) -> int | None:

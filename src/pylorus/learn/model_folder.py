@@ -19,6 +19,7 @@ from pylorus.core.checksums import (
 )
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import safe_name, write_bytes, write_json
+from pylorus.core.recipe import Within
 from pylorus.core.settings import Frozen
 from pylorus.core.stored import method_title, read_stored
 from pylorus.learn.decision import Decision
@@ -54,6 +55,11 @@ class ModelCard(Frozen):
     def title(self) -> str:
         return method_title(self.method, self.variant)
 
+    @property
+    def within(self) -> Within | None:
+        """The class of tissue that it learnt from, as its recipe records. None is all tissue."""
+        return next(_restrictions(self.state), None)
+
     def write(self, folder: Path) -> None:
         """Call this last: it records the checksum of every other file in the folder."""
         files = {name: _checksum(path) for name, path in _files_in(folder).items()}
@@ -75,11 +81,25 @@ class StoredModel(NamedTuple):
     #: The models that are applied with it, itself among them.
     beside: Sequence[StoredModel] = ()
 
+    def weights_checksums(self) -> list[str]:
+        return [_checksum(p) for p in _files_in(self.folder).values() if p.suffix == ".safetensors"]
+
 
 def stored_models(path: Path, method: str | None = None) -> list[StoredModel]:
     """Those of a run, or the one that `path` is."""
     found = (StoredModel(folder, ModelCard.read(folder)) for folder in find_models(path))
     return [each for each in found if method in (None, each.card.method)]
+
+
+def _restrictions(state: Any) -> Iterator[Within]:
+    """Each method keeps its recipe in a place of its own."""
+    if isinstance(state, dict):
+        if "tissue_rule" in state and "within" in state:
+            yield Within.parse(state["within"], CARD)
+        state = list(state.values())
+    if isinstance(state, list | tuple):
+        for part in state:
+            yield from _restrictions(part)
 
 
 def _verify(folder: Path, record: dict[str, Any]) -> dict[str, Any]:

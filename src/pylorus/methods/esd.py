@@ -88,6 +88,7 @@ class Esd(Tiles[EsdSettings]):
     name = "esd"
     settings_type = EsdSettings
     inputs = ("slide",)
+    takes_within = False
 
     def sample(self, cases: Cases | None = None) -> TileSample:
         return self.learner.sample(

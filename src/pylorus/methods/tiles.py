@@ -83,6 +83,7 @@ class Tiles[SettingsT: TileSettings](TileMethod[SettingsT]):
     name = "tiles"
     settings_type: Any = TileSettings
     inputs: ClassVar[tuple[str, ...]] = PIXEL_KINDS
+    takes_within = True
 
     def tasks(self, rows: pd.DataFrame, request: Request, store: Store) -> Tasks:
         """With a target column, tiles take their row's label. Without, each tile is a case."""

@@ -73,7 +73,7 @@ class OpenInput(Opened):
             )
         if scaled:
             return self
-        if self.item.kind == "slide":
+        if self.item.kind == "slide" or self.item.restriction:
             raise InputError(
                 f"The model learnt from images of unknown scale, so it cannot tile {self.item.path.name}. "
                 "Train it again with the images' microns per pixel: --mpp, or an 'mpp' column."
@@ -97,7 +97,8 @@ class OpenInput(Opened):
         """Whether all of it is used, with no search for tissue."""
         if not self.item.is_scaled:
             return True
-        return self.item.kind == "image" and max(self.size) <= ONE_TILE * self._span(tiling)
+        is_field = self.item.kind == "image" and not self.item.restriction
+        return is_field and max(self.size) <= ONE_TILE * self._span(tiling)
 
     def plan(self, tiling: Tiling, rule: str = TISSUE_RULE) -> TileGrid:
         if not self.item.is_scaled:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pylorus.core.errors import InputError
 from pylorus.core.recipe import Tiling
 from pylorus.core.units import Microns, span_in_pixels
+from pylorus.slides.quality.marks import Mark
 from pylorus.slides.reader import Slide
 from pylorus.slides.tissue import TissueMarks
 
@@ -52,11 +53,17 @@ def plan_tiles(slide: Slide, tissue: TissueMarks, tiling: Tiling) -> TileGrid:
             f"and the limit is {MAX_POSITIONS:,}: use larger tiles or less overlap."
         )
     share = covered_share(tissue.mask, slide.size, xs, ys, span)
-    rows, columns = np.nonzero((share >= tiling.min_tissue) & (share > 0))
+    kept = (share >= tiling.min_tissue) & (share > 0)
+    if is_restricted := (other := tissue.marks == Mark.OTHER_CLASS).any():
+        # The network sees the whole tile, so the class that was asked for must prevail in it.
+        kept &= share >= covered_share(other, slide.size, xs, ys, span)
+    rows, columns = np.nonzero(kept)
     if not len(rows):
+        what = "the class given by --within" if is_restricted else "clean tissue"
+        enough = "half" if is_restricted else f"{tiling.min_tissue:.0%}"
         raise InputError(
-            f"{slide.path.name} has {tissue.area_mm2:.2g} mm2 of clean tissue, too little to fill "
-            f"{tiling.min_tissue:.0%} of any {tiling.size_um:g} um tile: use a smaller --tile-um."
+            f"{slide.path.name} has {tissue.area_mm2:.2g} mm2 of {what}, too little to fill "
+            f"{enough} of any {tiling.size_um:g} um tile: use a smaller --tile-um."
         )
     coords = np.column_stack([xs[columns], ys[rows]])
     return TileGrid(coords, span, tiling.size_px, stride, tissue.black_fill)

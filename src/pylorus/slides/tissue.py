@@ -50,7 +50,7 @@ class TissueMarks(ABC):
     def shares(self) -> dict[str, float]:
         """Each artefact's share of all that is not glass."""
         counts = np.bincount(self.marks.ravel(), minlength=Mark.GLASS + 1)
-        total = max(1, counts[Mark.TISSUE : Mark.GLASS].sum())
+        total = max(1, counts[: Mark.GLASS].sum())
         return {mark.name.lower(): float(counts[mark] / total) for mark in ARTEFACTS}
 
 

@@ -23,6 +23,7 @@ from pylorus.slides.embedding.folder import FeatureFolder
 from pylorus.slides.embedding.index import FeatureIndex, request_for
 from pylorus.slides.embedding.recipe import make_recipe
 from pylorus.slides.inputs import PIXEL_KINDS, pixel_inputs
+from pylorus.workflows.within import require_class, restricted, with_annotations
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -38,12 +39,16 @@ def embed(
     output: PathArg = "pylorus-embed",
     *,
     tiles: int | str = "all",
+    within: str | None = None,
+    tissue: PathArg | Result | None = None,
     shard: str | None = None,
     **options: Unpack[SlideOptions],
 ) -> EmbedResult:
     """Write `<output>/<id>.h5` for each slide or image. A rerun skips those that are finished.
 
     With a number of `tiles`, only an even sample of that many is encoded of each slide.
+    `within` names the one class of tissue to read. It is found by each slide's annotation, or by
+    the map of `tissue`, a run of `train(method="tiles")`.
     """
     start = monotonic()
     refuse_unknown(options, SlideOptions)
@@ -51,7 +56,10 @@ def embed(
     part, folder = Shard.parse(shard), FeatureFolder(Path(output).expanduser())
     tables = part.within(folder.path)
     _refuse_other_results(folder.path)
-    cohort = part.of(read_inputs(inputs, options, PIXEL_KINDS))
+    options = restricted(options, within, tissue)
+    cohort = with_annotations(read_inputs(inputs, options, PIXEL_KINDS), inputs, options)
+    require_class(cohort.rows, options)
+    cohort = part.of(cohort)
     items, recipe = pixel_inputs(cohort.rows, options), make_recipe(options).with_tiles(budget)
     embedder = Embedder.of(recipe, options)
     with folder.claimed(recipe):
@@ -77,10 +85,11 @@ def embed(
     write_excluded(tables, excluded)
     quality = quality[quality["id"].isin(names)].reset_index(drop=True)
     reused = len(names) - sum(each.encoded for each in done.values())
+    only = f"The tiles are only of {recipe.within}.\n" if recipe.within else ""
     summary = (
         f"Embedded {len(names):,} of {len(names) + len(excluded):,} inputs"
         f"{f' ({reused:,} already done)' if reused else ''}: {quality['tiles'].sum():,} tiles "
-        f"with {recipe.encoder}, in {monotonic() - start:.1f} s.\n"
+        f"with {recipe.encoder}, in {monotonic() - start:.1f} s.\n{only}"
         f"Features, thumbnails and quality.csv are in {folder.path}"
     )
     return EmbedResult(

@@ -11,19 +11,21 @@ from pylorus.cohort.inputs import read_inputs
 from pylorus.cohort.shards import Shard
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import write_csv
-from pylorus.core.options import PathArg, SlideOptions, TableArg, refuse_unknown
+from pylorus.core.options import PathArg, SlideOptions, TableArg, refuse_unknown, within_of
 from pylorus.core.output import results_folder
-from pylorus.core.result import Result, write_excluded
+from pylorus.core.result import Result, folder_of, write_excluded
 from pylorus.engine.jobs import clustered
 from pylorus.engine.store import Need, Store
 from pylorus.learn.nuclei.census import NucleusCensus
 from pylorus.learn.nuclei.model import NucleusFinder
-from pylorus.methods.nuclei.export import NucleiExport
+from pylorus.methods.nuclei.export import MARGIN_MAP, NucleiExport
 from pylorus.methods.nuclei.findings import census_findings
+from pylorus.methods.nuclei.tumour_findings import tumour_findings
 from pylorus.report.cohort import counted_findings
 from pylorus.report.page import write_report
 from pylorus.results.inputs import write_inputs
 from pylorus.slides.inputs import PIXEL_KINDS
+from pylorus.workflows.within import require_class, restricted, with_annotations
 
 _SET_BY_THE_MODEL = ("encoder", "tile_um", "tile_px", "stain", "stain_reference")
 
@@ -41,6 +43,8 @@ def nuclei(
     *,
     model: PathArg | None = None,
     geojson: bool = True,
+    within: str | None = None,
+    tissue: PathArg | Result | None = None,
     shard: str | None = None,
     **options: Unpack[SlideOptions],
 ) -> NucleiResult:
@@ -48,6 +52,9 @@ def nuclei(
 
     `model` is a run of `train(method="nuclei")`; by default, the shipped model is used. Inputs
     that `output` already holds are not read again.
+
+    `within` names the one class of tissue to count and measure, with its margin. It is found by
+    each slide's annotation, or by the map of `tissue`, a run of `train(method="tiles")`.
     """
     refuse_unknown(options, SlideOptions)
     if fixed := [name for name in _SET_BY_THE_MODEL if name in options]:
@@ -55,9 +62,12 @@ def nuclei(
     part = Shard.parse(shard)
     tables = part.within(folder := Path(output).expanduser())
     detector = NucleusFinder.find(model).detector(options)
-    cohort = part.of(read_inputs(inputs, options, PIXEL_KINDS))
+    options = restricted(options, within, tissue)
+    cohort = with_annotations(read_inputs(inputs, options, PIXEL_KINDS), inputs, options)
+    require_class(cohort.rows, options)
+    cohort = part.of(cohort)
     written = ["summary.csv", "excluded.csv", "inputs.csv", "report.html"]
-    with results_folder(tables, written) as staging:
+    with results_folder(tables, written, sources=[folder_of(tissue)]) as staging:
         store, rows = Store(options), cohort.rows
         export = NucleiExport(NucleusCensus(detector), folder, geojson)
         failures = store.prepare([Need(export, rows)])
@@ -69,6 +79,9 @@ def nuclei(
         write_inputs(staging, cohort.rows, options)
         write_csv(staging / "summary.csv", table)
         findings = census_findings(table, maps, shipped=model is None)
+        if kept := within_of(options):
+            margins = {name: folder / name / MARGIN_MAP for name in table["id"]}
+            findings = tumour_findings(table, margins, kept, detector.rules) + findings
         write_report(staging, "Nuclei", findings + counted_findings(len(table), excluded))
     summary = f"{findings.summary}\nReport: {tables / 'report.html'}"
     return NucleiResult(summary=summary, output=folder, excluded=excluded, table=table)

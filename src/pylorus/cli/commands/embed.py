@@ -9,6 +9,7 @@ from pylorus.cli.options import (
     SHARD,
     TABLES,
     TILES,
+    WITHIN,
     Inputs,
     Output,
     command,
@@ -16,7 +17,7 @@ from pylorus.cli.options import (
 from pylorus.core.result import Result
 
 
-@command(TILES, BUDGET, RUNTIME, TABLES, CLUSTER, SHARD)
+@command(TILES, BUDGET, WITHIN, RUNTIME, TABLES, CLUSTER, SHARD)
 def embed(inputs: Inputs, output: Output = Path("pylorus-embed"), **options: Any) -> Result:
     """Turn slides into tile features: one .h5 file and one thumbnail each."""
     return pylorus.embed(inputs, output, **options)

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 import typer
 
 import pylorus
-from pylorus.cli.options import CLUSTER, RUNTIME, SHARD, TABLES, Inputs, Output, command
+from pylorus.cli.options import CLUSTER, RUNTIME, SHARD, TABLES, WITHIN, Inputs, Output, command
 from pylorus.core.result import Result
 
 
-@command(TABLES, RUNTIME, CLUSTER, SHARD)
+@command(TABLES, WITHIN, RUNTIME, CLUSTER, SHARD)
 def nuclei(
     inputs: Inputs,
     output: Output = Path("pylorus-nuclei"),
@@ -18,5 +18,5 @@ def nuclei(
     geojson: Annotated[bool, typer.Option(help="Write each nucleus's outline for QuPath.")] = True,
     **options: Any,
 ) -> Result:
-    """Find and classify every nucleus, and map the lymphocytes."""
+    """Find and classify every nucleus, and map the lymphocytes. --within measures a tumour."""
     return pylorus.nuclei(inputs, output, model=model, geojson=geojson, **options)

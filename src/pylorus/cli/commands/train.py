@@ -11,6 +11,7 @@ from pylorus.cli.options import (
     RUNTIME,
     TABLES,
     TILES,
+    WITHIN,
     CohortPath,
     Group,
     Output,
@@ -47,7 +48,7 @@ VALIDATION: Group = (
 )
 
 
-@command(LEARNING, VALIDATION, TABLES, TILES, BUDGET, RUNTIME, CT, CLUSTER)
+@command(LEARNING, VALIDATION, TABLES, TILES, BUDGET, WITHIN, RUNTIME, CT, CLUSTER)
 def train(
     cohort: CohortPath,
     output: Output = Path("pylorus-run"),

@@ -1,11 +1,11 @@
 """What is kept of a slide's nuclei: totals by class, and where the lymphocytes lie."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, nan
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from pylorus.core.errors import InputError
 from pylorus.core.recipe import TISSUE_RULE
 from pylorus.engine.measures import Arrays
 from pylorus.engine.memo import key_of
-from pylorus.learn.nuclei.detector import Detector, NucleusRules
+from pylorus.learn.nuclei.detector import Core, Detector, NucleusRules
 from pylorus.learn.nuclei.maps import Nuclei
 from pylorus.learn.nuclei.scale import ScaleCheck
 from pylorus.slides.opened import CachedPixelMeasure, OpenInput
+from pylorus.slides.reader import Slide
 
 FORMAT_VERSION = 1
 _SCALE_RULE = 1  # In the key, so that no count is reused that has not passed the check of scale.
@@ -34,6 +35,22 @@ class Census:
     lymphocytes: np.ndarray  # how many lie in each cell
     examined: np.ndarray  # the cells of clean tissue that could be read
     cell_mm2: float
+
+    @classmethod
+    def empty(cls, slide: Slide, mask: np.ndarray, rules: NucleusRules) -> Self:
+        cell_mm2 = float(np.prod(slide.size) * (slide.mpp / 1000) ** 2 / mask.size)
+        totals = np.zeros(len(rules.classes), int), np.zeros(len(rules.classes))
+        return cls(*totals, np.zeros(mask.shape, np.uint16), np.zeros_like(mask), cell_mm2)
+
+    def add(self, core: Core, slide: Slide, mask: np.ndarray, rules: NucleusRules) -> None:
+        (box, found), to_cells = core, np.divide(mask.shape[::-1], slide.size)
+        left, top, right, bottom = np.rint(box.clip(0) * np.tile(to_cells, 2)).astype(int)
+        self.examined[top:bottom, left:right] = mask[top:bottom, left:right]
+        np.add.at(self.counts, found.classes, 1)
+        np.add.at(self.areas_um2, found.classes, found.areas * slide.mpp**2)
+        is_lymphocyte = np.isin(rules.classes, rules.lymphocytes)
+        cells = (found.centres[is_lymphocyte[found.classes]] * to_cells).astype(int)
+        np.add.at(self.lymphocytes, tuple(cells.T[::-1]), 1)
 
     def summary(self, rules: NucleusRules) -> dict[str, float | str]:
         area = float(self.examined.sum() * self.cell_mm2)
@@ -54,8 +71,12 @@ class Census:
 
 
 def lymphocyte_share(amounts: np.ndarray, rules: NucleusRules) -> float:
+    return share_of(rules.lymphocytes, amounts, rules)
+
+
+def share_of(classes: Sequence[str], amounts: np.ndarray, rules: NucleusRules) -> float:
     """Of counts or areas by class. NaN where there are no nuclei, or no such class."""
-    chosen = np.isin(rules.classes, rules.lymphocytes)
+    chosen = np.isin(rules.classes, classes)
     return float(amounts[chosen].sum() / amounts.sum()) if chosen.any() and amounts.any() else nan
 
 
@@ -90,10 +111,7 @@ class NucleusCensus(CachedPixelMeasure[Census]):
         self, opened: OpenInput, export: Callable[[Iterable[Nuclei]], object] | None = None
     ) -> Census:
         """`export` must take all the nuclei, which come a few tiles at a time."""
-        slide, mask, classes = opened.slide, self._mask(opened), len(self.detector.rules.classes)
-        cell_mm2 = float(np.prod(slide.size) * (slide.mpp / 1000) ** 2 / mask.size)
-        totals = np.zeros(classes, int), np.zeros(classes)
-        census = Census(*totals, np.zeros(mask.shape, np.uint16), np.zeros_like(mask), cell_mm2)
+        census = Census.empty(opened.slide, mask := self._mask(opened), self.detector.rules)
         chunks = self._tallied(opened, mask, census)
         if export:
             export(chunks)
@@ -101,9 +119,16 @@ class NucleusCensus(CachedPixelMeasure[Census]):
             pass
         return census
 
+    def under(self, opened: OpenInput, mask: np.ndarray) -> Census:
+        """Of a further part of a slide that `take` has checked. It may well have no nuclei."""
+        census = Census.empty(opened.slide, mask, self.detector.rules)
+        for core in self.detector.detect(opened, mask) if mask.any() else ():
+            census.add(core, opened.slide, mask, self.detector.rules)
+        return census
+
     def _mask(self, opened: OpenInput) -> np.ndarray:
         """A slide's clean tissue, or the whole of a field."""
-        if opened.item.kind == "slide":
+        if opened.item.kind == "slide" or opened.item.restriction:
             return opened.for_model(True, self.rule).tissue(self.rule).mask
         width, height = (
             ceil(side * opened.slide.mpp / _FIELD_CELL_UM) for side in opened.slide.size
@@ -111,21 +136,13 @@ class NucleusCensus(CachedPixelMeasure[Census]):
         return np.ones((height, width), bool)
 
     def _tallied(self, opened: OpenInput, mask: np.ndarray, census: Census) -> Iterator[Nuclei]:
-        rules, slide = self.detector.rules, opened.slide
-        is_lymphocyte = np.isin(rules.classes, rules.lymphocytes)
-        to_cells = np.divide(mask.shape[::-1], slide.size)
+        slide = opened.slide
         waiting: list[Nuclei] = []
         scale = ScaleCheck(self.detector, slide)
         for core in self.detector.detect(opened, mask):
             scale.see(core)
-            box, found = core
-            left, top, right, bottom = np.rint(box.clip(0) * np.tile(to_cells, 2)).astype(int)
-            census.examined[top:bottom, left:right] = mask[top:bottom, left:right]
-            np.add.at(census.counts, found.classes, 1)
-            np.add.at(census.areas_um2, found.classes, found.areas * slide.mpp**2)
-            cells = (found.centres[is_lymphocyte[found.classes]] * to_cells).astype(int)
-            np.add.at(census.lymphocytes, tuple(cells.T[::-1]), 1)
-            waiting.append(found)
+            census.add(core, slide, mask, self.detector.rules)
+            waiting.append(core.nuclei)
             if sum(map(len, waiting)) > _CHUNK:
                 yield Nuclei.joined(waiting)
                 waiting = []

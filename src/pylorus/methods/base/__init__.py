@@ -80,6 +80,8 @@ class Method[SettingsT: Frozen](Learner):
     default_stain: ClassVar[str] = "none"
     #: Whether it pools a frozen encoder's features, and so takes `--tiles` and several encoders.
     pools_tiles: ClassVar[bool] = False
+    #: Whether it can be kept to one class of tissue. One that finds regions itself cannot.
+    takes_within: ClassVar[bool] = False
     #: Whether it is trained to ignore stains, and so takes no normaliser.
     learns_stains: ClassVar[bool] = False
     #: Methods that are always reported beside this one.

@@ -15,13 +15,15 @@ from pylorus.core.scratch import scratch_folder
 from pylorus.engine.store import Store
 from pylorus.learn.nuclei.census import FORMAT_VERSION, NucleusCensus
 from pylorus.learn.nuclei.infiltration import Infiltration
+from pylorus.learn.nuclei.tumour import AREA, Tumour
 from pylorus.methods.nuclei.files import OUTLINES, TABLE, write_nuclei
 from pylorus.methods.nuclei.findings import density_map
+from pylorus.methods.nuclei.tumour_findings import margin_map
 from pylorus.report.maps import class_colours, save_map
 from pylorus.slides.backdrop import Thumbnail
 from pylorus.slides.opened import OpenInput, PixelMeasure
 
-MAP, _SUMMARY = "lymphocytes.png", "summary.json"
+MAP, MARGIN_MAP, _SUMMARY = "lymphocytes.png", "margin.png", "summary.json"
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,20 @@ class NucleiExport(PixelMeasure[dict[str, Any]]):
             for name in found
             if self.census.detector.rules.lymphocytes
         }
-        return pd.DataFrame(list(found.values())), maps
+        table = pd.DataFrame(list(found.values()))
+        return table.fillna({name: 0 for name in table if name.startswith(AREA)}), maps
 
     def take(self, opened: OpenInput) -> dict[str, Any]:
         folder = self.output / opened.item.id
         files = {_SUMMARY: True, TABLE: True, OUTLINES: self.geojson}
         files[MAP] = bool(self.census.detector.rules.lymphocytes)
+        files[MARGIN_MAP] = bool(opened.item.restriction)
         present = [name for name in files if (folder / name).exists()]
         if present and _record(folder).get("key") != self.census.identity(opened):
             raise InputError(
                 f"{folder} holds nuclei from another model, other settings or an earlier release, "
-                "or from a slide since replaced: delete that folder, or choose another --output."
+                "or from a slide since replaced or annotated again: delete that folder, or choose "
+                "another --output."
             )
         if missing := [name for name, wanted in files.items() if wanted and name not in present]:
             self.output.mkdir(parents=True, exist_ok=True)
@@ -72,12 +77,20 @@ class NucleiExport(PixelMeasure[dict[str, Any]]):
             save_map(
                 folder / MAP, density_map(opened.take(Thumbnail()), infiltration, opened.item.id)
             )
+        summary = census.summary(rules)
+        if opened.item.restriction:
+            tumour = Tumour.measured(opened, self.census, census)
+            summary |= tumour.summary(rules)
+            figure = margin_map(opened.take(Thumbnail()), tumour, opened.item.id)
+            save_map(folder / MARGIN_MAP, figure)
         record = {
             "format_version": FORMAT_VERSION,
             "key": self.census.identity(opened),
             "mpp": slide.mpp,
         }
-        record |= {"model": rules.model_dump(), "summary": census.summary(rules)}
+        record |= {"model": rules.model_dump(), "summary": summary}
+        if within := opened.item.within:
+            record["within"] = within.model_dump()
         write_json(folder / _SUMMARY, record)
 
 

@@ -46,17 +46,19 @@ def census_findings(table: pd.DataFrame, maps: Mapping[str, Path], shipped: bool
             "Tissue, mm²": table["tissue_mm2"],
             "Nuclei": table["nuclei"],
             "Lymphocytes per mm²": table["lymphocytes_per_mm2"],
-            "Share by number": table["lymphocyte_share_by_number"].map(_share),
-            "Share by area": table["lymphocyte_share_by_area"].map(_share),
+            "Share by number": table["lymphocyte_share_by_number"].map(share),
+            "Share by area": table["lymphocyte_share_by_area"].map(share),
         }
     )
-    blocks: list[Block] = [Table(shown, "Lymphocytes' share is of all nuclei on clean tissue.")]
+    where = f" of the class '{table['within'].iloc[0]}'" if "within" in table else ""
+    blocks: list[Block] = [
+        Table(shown, f"Lymphocytes' share is of all nuclei on clean tissue{where}.")
+    ]
     blocks += [Text(note, "note") for note in table["note"].unique() if note]
     blocks += [Text(_SHIPPED_LIMITS, "warning")] if shipped else []
     sections = [Section("Counts", blocks)]
-    if pictures := [Image(path) for path in maps.values()][:_MOST_MAPS]:
-        more = [Text("Each input's folder has its own map.", "note")] * (len(maps) > _MOST_MAPS)
-        sections.append(Section("Lymphocyte density", [*pictures, *more]))
+    if maps:
+        sections.append(Section("Lymphocyte density", map_blocks(maps)))
     nuclei = int(table["nuclei"].sum())
     return Findings(sections, summary=f"{nuclei:,} nuclei in {wording.count(len(table), 'input')}.")
 
@@ -102,5 +104,12 @@ def accuracy_findings(
     return Findings([Section(title, blocks)], metrics, summary)
 
 
-def _share(value: float) -> str:
+def map_blocks(maps: Mapping[str, Path]) -> list[Block]:
+    blocks: list[Block] = [Image(path) for path in list(maps.values())[:_MOST_MAPS]]
+    if len(maps) > _MOST_MAPS:
+        blocks.append(Text("Each input's folder has its own map.", "note"))
+    return blocks
+
+
+def share(value: float) -> str:
     return wording.number(value, ".1%")

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pylorus.core.errors import PylorusError
 from pylorus.core.recipe import Recipe
 from pylorus.engine.encoders import Encoder, encoder_for
 from pylorus.engine.memo import key_of
@@ -50,6 +51,11 @@ class Embedder:
         return round(2.25 * self.encoder.weights_file.stat().st_size)
 
     def key(self, opened: OpenInput, recipe: Recipe) -> str:
+        if recipe.within != opened.item.within:  # or the file would misstate what it holds
+            raise PylorusError(
+                f"The model needs features of {recipe.within or 'all the tissue'}, but this "
+                f"command reads {opened.item.within or 'all the tissue'}."
+            )
         read_as = opened.item.kind, opened.mpp and float(opened.mpp)
         return key_of(
             FORMAT_VERSION, opened.fingerprint, read_as, recipe.identity(), self.precision

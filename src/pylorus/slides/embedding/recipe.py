@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pylorus.core.options import within_of
 from pylorus.core.recipe import TISSUE_RULE, Recipe, Stain, Tiling
 from pylorus.engine.encoders.encoder import load_encoder
 from pylorus.slides.inputs import Input
@@ -24,6 +25,7 @@ def make_recipe(options: Mapping[str, Any], stain: Stain | None = None) -> Recip
         encoder=encoder.name,
         weights=encoder.weights,
         pooling=encoder.entry.pooling,
+        within=within_of(options),
     )
 
 

@@ -11,8 +11,9 @@ from pylorus.slides.images import load_image
 
 
 class Mark(IntEnum):
-    """The numbers are GrandQC's."""
+    """The numbers are GrandQC's, but for the first."""
 
+    OTHER_CLASS = 0  # clean tissue that `--within` leaves out
     TISSUE = 1
     FOLD = 2
     DARK_SPOT = 3

@@ -15,9 +15,17 @@ from pylorus.cohort.roles import KINDS, is_site_heading
 from pylorus.cohort.survival import refuse_other_event_codes, with_named_event
 from pylorus.core.errors import PylorusError, listing, unknown
 from pylorus.core.files import write_csv
-from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
+from pylorus.core.options import (
+    Names,
+    Options,
+    PathArg,
+    TableArg,
+    refuse_unknown,
+    split_names,
+    within_of,
+)
 from pylorus.core.output import REPORT_FILES, results_folder
-from pylorus.core.result import Result, write_excluded
+from pylorus.core.result import Result, folder_of, write_excluded
 from pylorus.engine.jobs import clustered
 from pylorus.engine.store import Store
 from pylorus.learn.cases import Cases
@@ -42,6 +50,8 @@ from pylorus.workflows.train.plan import (
     split_off_test,
 )
 from pylorus.workflows.train.prepare import prepare
+from pylorus.workflows.train.within import annotated_only, refuse_unsuited, with_restriction
+from pylorus.workflows.within import require_class, restricted
 
 MAX_FOLDS, MAX_REPEATS = 1000, 100
 
@@ -67,6 +77,8 @@ def train(
     positive: str | None = None,
     prevalence: float | None = None,
     describe: Names | None = None,
+    within: str | None = None,
+    tissue: PathArg | Result | None = None,
     folds: int = 5,
     repeats: int = 1,
     seed: int = 0,
@@ -79,7 +91,11 @@ def train(
     config: PathArg | dict[str, Any] | None = None,
     **options: Unpack[Options],
 ) -> Trained:
-    """Cross-validate each method on each target, fit the final models and write the report."""
+    """Cross-validate each method on each target, fit the final models and write the report.
+
+    `within` names the one class of tissue to read. It is found by each slide's annotation, or by
+    the map of `tissue`, a run of `train(method="tiles")`.
+    """
     refuse_unknown(options, Options)
     _check_design(folds, repeats, seed, split)
     if (time is None) != (event is None):
@@ -124,8 +140,17 @@ def train(
     if split == "auto" and "fold" not in rows and _learns_the_site(rows, columns):
         split = "patient"
 
-    setup = Setup(options, tuple(columns), seed, tables, config_folder)
     kinds = choose_methods(names, rows, request)
+    options = restricted(options, within, tissue)
+    if kept := within_of(options):
+        refuse_unsuited(kinds, request, [each for each in (rows, test_rows) if each is not None])
+        rows, unannotated = annotated_only(rows, kept, "The cohort")
+        excluded += unannotated
+        require_class(rows, options)
+        if test_rows is not None:
+            test_rows, unannotated = annotated_only(test_rows, kept, "The test cohort")
+            excluded += unannotated
+    setup = Setup(options, tuple(columns), seed, tables, config_folder)
     refuse_unread_settings(tables, kinds)
     described = select_covariates(rows, describe or ())
     store = Store(options)
@@ -144,9 +169,8 @@ def train(
         require_trainable(folds_of[name].assign(cases))
 
     output = Path(output).expanduser()
-    with results_folder(
-        output, [*REPORT_FILES, "models", "tables", "inputs.csv", "source.json", TRAINED_ON]
-    ) as staging:
+    written = [*REPORT_FILES, "models", "tables", "inputs.csv", "source.json", TRAINED_ON]
+    with results_folder(output, written, sources=[folder_of(tissue)]) as staging:
         jobs = [
             replace(job, cases=folds_of[job.cases.target.name].assign(job.cases)) for job in jobs
         ]
@@ -164,8 +188,9 @@ def train(
         ]
         accounts = []
         for job, result in zip(jobs, results, strict=True):
-            _save_model(staging / "models" / job.name, job, result)
-            accounts.append(job.method.account(result.final.model, result, store))
+            card = _save_model(staging / "models" / job.name, job, result)
+            account = job.method.account(result.final.model, result, store)
+            accounts.append(with_restriction(account, card.within))
             for name, table in accounts[-1].tables.items():
                 write_csv(staging / "tables" / f"{job.name}-{name}.csv", table)
         excluded = list(dict.fromkeys(excluded + unlabelled + failures))
@@ -230,10 +255,10 @@ def _all_cases(each: Iterable[Cases]) -> Cases:
     return Cases.of(first.target, table, rows, first.unit)
 
 
-def _save_model(folder: Path, job: Job, result: Validation) -> None:
+def _save_model(folder: Path, job: Job, result: Validation) -> ModelCard:
     folder.mkdir(parents=True)
     method = job.method
-    ModelCard(
+    card = ModelCard(
         method=method.name,
         variant=method.setup.variant,
         target=job.cases.target,
@@ -245,4 +270,10 @@ def _save_model(folder: Path, job: Job, result: Validation) -> None:
         appearance=result.final.appearance,
         holds_patient_data=result.final.model.holds_patient_data,
         state=result.final.model.save(folder),
-    ).write(folder)
+    )
+    if card.within and card.within.tissue_model:
+        from pylorus.learn.tiles.tissue_model import carry_tissue_model
+
+        carry_tissue_model(card.within, folder)
+    card.write(folder)
+    return card

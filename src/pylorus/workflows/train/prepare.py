@@ -12,6 +12,7 @@ from pylorus.learn.copies import refuse_copies
 from pylorus.learn.folds import require_trainable
 from pylorus.slides.scanners import scanner_need
 from pylorus.workflows.train.plan import Job
+from pylorus.workflows.train.within import mapping_needs
 
 
 def prepare(
@@ -41,7 +42,7 @@ def prepare(
 
 def _needs(job: Job, cases: Cases, cross_validate: bool, store: Store) -> list[Need]:
     method, training = job.method, job.cases
-    needs = method.needs(training, cases, store)
+    needs = mapping_needs(cases.rows, method.options) + method.needs(training, cases, store)
     if cases is training and cross_validate and job.stain != "none":
         # The first fold is scored in a stain that was fitted without it.
         folds = training.table["fold"]
