@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pylorus.core.errors import InputError, PylorusError
+from pylorus.core.options import within_of
 from pylorus.core.progress import progress
 from pylorus.core.recipe import Recipe, tile_budget
 from pylorus.core.result import Exclusion
@@ -183,7 +184,12 @@ class Slides(Predictor):
     def restore(cls, state: dict[str, Any], arrays: Arrays, options: Mapping[str, Any]) -> Self:
         made, optional = Provenance.model_validate(state["provenance"]), state["optional"]
         novelty = None if optional else Novelty(**arrays)
-        if (recipe := made.origin.recipe) and made.scaled:
+        if (recipe := made.origin.recipe) and (within := within_of(options)):
+            # A tissue model may stand in for the annotations that it learnt within.
+            recipe = recipe.model_copy(update={"within": within})
+            origin = made.origin.model_copy(update={"recipe": recipe})
+            made = made.model_copy(update={"origin": origin})
+        if recipe and made.scaled:
             recipe = recipe.with_tiles(tile_budget(options, recipe.tiles))
         return cls(options, recipe, made.scaled, optional, provenance=made, novelty=novelty)
 

@@ -74,6 +74,7 @@ class BagMethod[SettingsT: Frozen](EnsembleMethod[SettingsT]):
     inputs: ClassVar[tuple[str, ...]] = BAG_KINDS
     kinds: ClassVar[tuple[str, ...]] = ("classes", "survival")
     pools_tiles = True
+    takes_within = True
     default_tiles: ClassVar[int | None] = DEFAULT_TILES
 
     @abstractmethod
