@@ -28,6 +28,8 @@ from pylorus.learn.outcomes import Target
 
 FORMAT_VERSION = 2
 CARD = "model.json"
+#: The folder, inside a model's own, of the tissue model within whose class it learnt.
+TISSUE_MODEL = "tissue"
 _WEIGHTS = "weights.safetensors"
 _FILES = "files"
 _MISFITS = ValueError, LookupError, TypeError, AttributeError, ArithmeticError

@@ -10,7 +10,7 @@ from typing import Any, Self
 from pylorus.core.errors import PylorusError
 from pylorus.core.recipe import Recipe, Within
 from pylorus.engine.memo import key_of, recall, remember
-from pylorus.learn.model_folder import StoredModel, reading_model, stored_models
+from pylorus.learn.model_folder import TISSUE_MODEL, StoredModel, reading_model, stored_models
 from pylorus.learn.tiles.classifier import TileClassifier
 from pylorus.learn.tiles.slide_map import ClassMap
 from pylorus.slides.inputs import Input
@@ -19,9 +19,6 @@ from pylorus.slides.reader import Slide
 from pylorus.slides.restriction import Restriction, no_such_class
 from pylorus.slides.tissue import TissueMarks
 from pylorus.slides.tissue_classes import TissueClasses, is_of_class
-
-#: In the folder of a model that was trained within one of its classes.
-CARRIED = "tissue"
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def carry_tissue_model(within: Within, folder: Path) -> None:
     if last_seen := recall(key_of("tissue model", within.tissue_model)):
         with suppress(PylorusError):
             if _digest(stored := _one_tiles_model(Path(last_seen))) == within.tissue_model:
-                shutil.copytree(stored.folder, folder / CARRIED, copy_function=shutil.copyfile)
+                shutil.copytree(stored.folder, folder / TISSUE_MODEL, copy_function=shutil.copyfile)
 
 
 def _one_tiles_model(path: Path) -> StoredModel:
