@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import shapely
 from drawn_regions import annotate
+from feature_cohort import feature_cohort
 from pytest import approx
 from tiny_encoders import save_tiny_encoder
 
@@ -191,3 +192,43 @@ def test_ready_features_keep_their_restriction(cohort, small, tissue, tmp_path):
     run = pylorus.train(rows, "ebv", tmp_path / "run", **QUICK)
     assert "not fitted within the folds: the tissue model" in run.report.read_text("utf-8")
     assert (run.models["ebv-auto"] / "tissue/model.json").is_file()
+
+
+def mapped_tiles(result):
+    return set(pd.read_csv(result.output / "s0/tiles.csv", index_col=["x", "y"]).index)
+
+
+def test_predict_follows_a_model_that_carries_its_tissue_model(mapped, cohort, calls, tmp_path):
+    model = shutil.copytree(mapped.models["ebv-auto"], tmp_path / "moved")
+    done = pylorus.predict(model, cohort["slide"][0], tmp_path / "out", **EXACT)
+    assert mapped_tiles(done) == calls["Tumor"]
+    assert done.predictions["within"].tolist() == ["tumour"]
+    with pytest.raises(PylorusError, match="cannot be applied to the class 'normal'"):
+        pylorus.predict(model, cohort["slide"][0], tmp_path / "out", within="normal")
+
+
+def test_a_model_of_annotated_regions_needs_them_or_a_tissue_model(
+    annotated, cohort, tissue, calls, small, tmp_path
+):
+    assert (
+        mapped_tiles(pylorus.predict(annotated, cohort[:1], tmp_path / "a", **EXACT))
+        == TUMOUR_TILES
+    )
+    bare = cohort[:1].drop(columns="annotation")
+    with pytest.raises(PylorusError, match="these slides have no annotations"):
+        pylorus.predict(annotated, bare, tmp_path / "b")
+    done = pylorus.predict(annotated, bare, tmp_path / "b", tissue=tissue, **EXACT)
+    assert mapped_tiles(done) == calls["Tumor"]
+    assert "validated on annotated regions" in done.summary
+
+    whole = pylorus.embed(bare, tmp_path / "whole", **small).files["s0"]
+    (left_out,) = pylorus.predict(annotated, whole, tmp_path / "c").excluded
+    assert "only within the class 'tumour'" in left_out.reason.partition("the model needs")[2]
+
+
+def test_only_a_model_that_maps_can_be_restricted_afterwards(cohort, tissue, tmp_path):
+    done = pylorus.predict(tissue, cohort[:1], tmp_path / "map", within="tumour", **EXACT)
+    assert mapped_tiles(done) == TUMOUR_TILES
+    run = pylorus.train(feature_cohort(tmp_path), "ebv", tmp_path / "run", **QUICK)
+    with pytest.raises(PylorusError, match="was not trained with --within"):
+        pylorus.predict(run, cohort[:1], tmp_path / "out", within="tumour")

@@ -64,6 +64,14 @@ def require_class(rows: pd.DataFrame, options: Mapping[str, Any]) -> None:
         restriction.require_class(pixel_inputs(rows, options).values())
 
 
+def has_pixels(rows: pd.DataFrame) -> bool:
+    return bool({"slide", "image"} & set(rows))
+
+
+def has_annotations(rows: pd.DataFrame) -> bool:
+    return "annotation" in rows and bool(rows["annotation"].notna().any())
+
+
 def _annotation_files(inputs: TableArg | Sequence[TableArg]) -> Iterator[Path]:
     """Anywhere in the folders that were given, and beside the slides that were given one by one."""
     sources = [inputs] if isinstance(inputs, str | PathLike | pd.DataFrame) else inputs

@@ -11,6 +11,7 @@ from pylorus.cli.options import (
     RUNTIME,
     SHARD,
     TABLES,
+    WITHIN,
     Group,
     Inputs,
     Output,
@@ -38,7 +39,7 @@ PUBLISHED: Group = (
 )
 
 
-@command(MODELS, PUBLISHED, TABLES, BUDGET, RUNTIME, CT, CLUSTER, SHARD)
+@command(MODELS, PUBLISHED, TABLES, BUDGET, WITHIN, RUNTIME, CT, CLUSTER, SHARD)
 def predict(
     # Not a Path, which would drop the ./ that tells a folder from a hub id.
     run: Annotated[str, typer.Argument(help=RUN)],

@@ -15,7 +15,15 @@ from pylorus.cohort.shards import Shard
 from pylorus.core.cache import stamps
 from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.files import write_csv, write_json
-from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, split_names
+from pylorus.core.options import (
+    Names,
+    Options,
+    PathArg,
+    TableArg,
+    refuse_unknown,
+    split_names,
+    within_of,
+)
 from pylorus.core.output import REPORT_FILES, results_folder
 from pylorus.core.recipe import tile_budget
 from pylorus.core.result import Result, folder_of, write_excluded
@@ -39,6 +47,14 @@ from pylorus.results.inputs import write_inputs
 from pylorus.results.trained_on import seen_patients
 from pylorus.workflows.predict.applied import Applied, thumbnail_need, write_maps
 from pylorus.workflows.predict.published import as_tiles_model, is_published, read_published
+from pylorus.workflows.predict.within import (
+    following,
+    learnt_within,
+    refuse_restricting,
+    require_source,
+    within_findings,
+)
+from pylorus.workflows.within import with_annotations
 
 _FROM_THE_MODEL = ("tile_um", "tile_px", "stain", "stain_reference")
 
@@ -98,12 +114,16 @@ def predict(
     *,
     method: Names | None = None,
     target: Names | None = None,
+    within: str | None = None,
+    tissue: PathArg | Result | None = None,
     shard: str | None = None,
     **options: Unpack[Options],
 ) -> Predicted:
     """Apply every model of `run`, or those of the given methods and targets, to the inputs.
 
     A model that pools tiles encodes as many as it was validated with, unless `tiles` says otherwise.
+    One that learnt `within` a class of tissue reads only that class. If that was annotated, a run of
+    `train(method="tiles")` may stand in for the annotations, as `tissue`.
 
     `run` may also be a published tile classifier, in WSInfer's format or timm's: its folder, or its
     hub id as a string. One in timm's format needs `tile_um`, the width of the tiles it learnt from.
@@ -117,8 +137,17 @@ def predict(
         raise PylorusError("These models read different kinds of input: choose one with --method.")
     if tile_budget(options) and not any(each.method.pools_tiles for each in models):
         raise PylorusError(f"The method '{models[0].method.name}' reads every tile: drop --tiles.")
-    part = Shard.parse(shard)
-    cohort = part.of(read_inputs(inputs, options, usable))
+    learnt = learnt_within(chosen)
+    if within is not None and not learnt:
+        for each in models:
+            refuse_restricting(each.method, each.model)
+    part, cohort = Shard.parse(shard), read_inputs(inputs, options, usable)
+    options = following(chosen, cohort.rows, within, tissue, options)
+    if (read := within_of(options)) and learnt and read != learnt:
+        models = _load(folder_of(run), method, target, options)  # so that they take its features
+    cohort = with_annotations(cohort, inputs, options)
+    require_source(cohort.rows, learnt, options)
+    cohort = part.of(cohort)
     rows, output = cohort.rows, part.within(Path(output).expanduser())
     covariates = {name for each in chosen for name in each.card.covariates}
     rows = rows.assign(**{name: rows[_covariate(rows, name)] for name in sorted(covariates)})
@@ -128,17 +157,19 @@ def predict(
     folders = [each.name for each in sources] if several else list(rows["id"])
     written = [*REPORT_FILES, "inputs.csv", "models.json", *folders]
     resume, store = _run_key(sources, rows, options), Store(options)
-    with results_folder(output, written, resume, sources=sources) as staging:
+    with results_folder(output, written, resume, sources=[*sources, folder_of(tissue)]) as staging:
         places = {each.name: staging / each.name if several else staging for each in models}
         models = [replace(each, model=each.model.writing_to(places[each.name])) for each in models]
         results = _apply(models, rows, store)
-        findings, tables, failures = Findings(), [], list(cohort.excluded)
+        findings, tables, failures = within_findings(learnt, read), [], list(cohort.excluded)
         for each, (cases, found, failed) in zip(models, results, strict=True):
             tables.append(table := each.table(cases, found.scores, store))
             findings += each.findings(table, write_maps(places[each.name], cases, found, store))
             failures += failed
         excluded = list({item.id: item for item in failures}.values())
         predictions = pd.concat(tables, ignore_index=True)
+        if kept := read or learnt:
+            predictions["within"] = kept.name
         findings += counted_findings((~rows["id"].isin({e.id for e in excluded})).sum(), excluded)
         write_csv(staging / "predictions.csv", predictions)
         write_excluded(staging, excluded)

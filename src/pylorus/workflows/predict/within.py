@@ -8,10 +8,13 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.options import Options, PathArg, within_of
 from pylorus.core.recipe import Within
 from pylorus.core.result import Result
+from pylorus.learn.model import Model
 from pylorus.learn.model_folder import TISSUE_MODEL, StoredModel
+from pylorus.methods.base import Method
 from pylorus.report.page import Findings
 from pylorus.report.within import how_restricted
-from pylorus.workflows.within import restricted
+from pylorus.slides.restriction import HOW_TO_ANNOTATE
+from pylorus.workflows.within import has_annotations, has_pixels, require_class, restricted
 
 
 def learnt_within(models: Sequence[StoredModel]) -> Within | None:
@@ -22,6 +25,15 @@ def learnt_within(models: Sequence[StoredModel]) -> Within | None:
     return each.pop()
 
 
+def refuse_restricting(method: Method, model: Model) -> None:
+    """For a model that learnt from all tissue. One that only maps slides may map less of them."""
+    if not (method.takes_within and model.scores_each_input):
+        raise PylorusError(
+            f"This '{method.name}' model was not trained with --within, so its results would not "
+            "hold for one class of tissue. Drop --within."
+        )
+
+
 def following(
     models: Sequence[StoredModel],
     rows: pd.DataFrame,
@@ -30,8 +42,7 @@ def following(
     options: Options,
 ) -> Options:
     """The options, restricted as the models were. Ready features are checked when they are read."""
-    has_pixels = bool({"slide", "image"} & set(rows))
-    if (learnt := learnt_within(models)) is None or not (has_pixels or within or tissue):
+    if (learnt := learnt_within(models)) is None or not (has_pixels(rows) or within or tissue):
         return restricted(options, within, tissue)
     if learnt.tissue_model and tissue is None:
         carried = (stored.folder / TISSUE_MODEL for stored in models)
@@ -50,8 +61,22 @@ def following(
     return options
 
 
+def require_source(rows: pd.DataFrame, learnt: Within | None, options: Options) -> None:
+    """A model's own class cannot be mistyped, so slides that lack it are only excluded."""
+    if learnt is None:
+        require_class(rows, options)
+    elif (
+        within_of(options) == Within(name=learnt.name)
+        and has_pixels(rows)
+        and not has_annotations(rows)
+    ):
+        raise PylorusError(
+            f"The model learnt from {learnt}, and these slides have no annotations. {HOW_TO_ANNOTATE}"
+        )
+
+
 def within_findings(learnt: Within | None, read: Within | None) -> Findings:
-    if read is None:
+    if (read := read or learnt) is None:
         return Findings()
     summary = how_restricted(read)
     if learnt and learnt != read:

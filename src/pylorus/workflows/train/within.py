@@ -15,6 +15,7 @@ from pylorus.methods.base import Account, Method
 from pylorus.report.within import how_restricted
 from pylorus.slides.opened import OpenInput, PixelMeasure
 from pylorus.slides.restriction import HOW_TO_ANNOTATE
+from pylorus.workflows.within import has_annotations, has_pixels
 
 
 def refuse_unsuited(
@@ -34,7 +35,7 @@ def refuse_unsuited(
                 "--within applies to slides, and this cohort has ready features. Pass it to "
                 "`pylorus embed` when you make them, or drop the 'features' column."
             )
-        if not {"slide", "image"} & set(rows):
+        if not has_pixels(rows):
             raise PylorusError("--within applies to slides, and this cohort has none.")
     if not request.columns:
         raise PylorusError(
@@ -49,11 +50,11 @@ def annotated_only(
     """The others leave before folds are made, since they may be most of a cohort."""
     if within.tissue_model:
         return rows, []
-    lacks = rows.reindex(columns=["annotation"])["annotation"].isna()
-    if lacks.all():
+    if not has_annotations(rows):
         raise PylorusError(
             f"{which} has no annotations to show where '{within.name}' is. {HOW_TO_ANNOTATE}"
         )
+    lacks = rows["annotation"].isna()
     reason = f"It has no annotation to show where '{within.name}' is."
     excluded = [Exclusion(name, reason, failed=False) for name in rows["id"][lacks]]
     return rows[~lacks].reset_index(drop=True), excluded
