@@ -14,12 +14,13 @@ from pylorus.core.recipe import Stain
 from pylorus.core.result import Exclusion
 from pylorus.engine.measures import Measure
 from pylorus.engine.store import Store
-from pylorus.learn.model_folder import reading_model, stored_models
+from pylorus.learn.model_folder import reading_model
 from pylorus.learn.tiles.choosing import AnnotatedTiles
 from pylorus.learn.tiles.classifier import TileClassifier
 from pylorus.learn.tiles.learner import TileLearner, TrainingSet
 from pylorus.learn.tiles.sample import TileSample, TileSet, annotated_rows, annotated_tiles
 from pylorus.learn.tiles.slide_map import ClassMap, SlideMap
+from pylorus.learn.tiles.supplied import supplied_tiles_model
 from pylorus.slides.tile_shares import tile_shares
 from pylorus.slides.tiling import TileGrid
 
@@ -58,18 +59,10 @@ class Gate:
         cls, path: Path, given: Mapping[str, Sequence[str]], options: Mapping[str, Any]
     ) -> Self:
         """From the user's run of `tiles`."""
-        if len(found := stored_models(path, "tiles")) != 1:
-            raise PylorusError(
-                f"The gate must be one `tiles` model, and {path} holds {len(found)}: name its folder."
-            )
-        folder, options = found[0].folder, {k: v for k, v in options.items() if k != "encoder"}
+        folder, card, _ = supplied_tiles_model(path, "gate")
+        options = {k: v for k, v in options.items() if k != "encoder"}
         with reading_model(folder):
-            classifier = TileClassifier.load(folder, found[0].card.state, options)
-        if not classifier.scaled:
-            raise PylorusError(
-                f"The gate in {path} learnt from images of unknown scale, so it cannot tile slides. "
-                "Train it again with --mpp."
-            )
+            classifier = TileClassifier.load(folder, card.state, options)
         return cls(classifier, sort_classes(classifier.classes, given))
 
     def measure(self, sample: TileSample) -> Measure:

@@ -10,9 +10,10 @@ from typing import Any, Self
 from pylorus.core.errors import PylorusError
 from pylorus.core.recipe import Recipe, Within
 from pylorus.engine.memo import key_of, recall, remember
-from pylorus.learn.model_folder import TISSUE_MODEL, StoredModel, reading_model, stored_models
+from pylorus.learn.model_folder import TISSUE_MODEL, StoredModel, reading_model
 from pylorus.learn.tiles.classifier import TileClassifier
 from pylorus.learn.tiles.slide_map import ClassMap
+from pylorus.learn.tiles.supplied import supplied_tiles_model
 from pylorus.slides.inputs import Input
 from pylorus.slides.opened import OpenInput
 from pylorus.slides.reader import Slide
@@ -27,7 +28,7 @@ class MappedRestriction(Restriction):
 
     @classmethod
     def load(cls, name: str, path: Path, options: Mapping[str, Any]) -> Self:
-        stored = _one_tiles_model(path)
+        stored = supplied_tiles_model(path, "tissue model")
         if not any(is_of_class(each, name) for each in stored.card.target.classes):
             raise no_such_class(name, f"The tissue model in {path} has", stored.card.target.classes)
         within = Within(name=name, tissue_model=_digest(stored))
@@ -54,26 +55,9 @@ def carry_tissue_model(within: Within, folder: Path) -> None:
     """Copy it into another model's folder. Ready features may name one that is not on this machine."""
     if last_seen := recall(key_of("tissue model", within.tissue_model)):
         with suppress(PylorusError):
-            if _digest(stored := _one_tiles_model(Path(last_seen))) == within.tissue_model:
+            stored = supplied_tiles_model(Path(last_seen), "tissue model")
+            if _digest(stored) == within.tissue_model:
                 shutil.copytree(stored.folder, folder / TISSUE_MODEL, copy_function=shutil.copyfile)
-
-
-def _one_tiles_model(path: Path) -> StoredModel:
-    if len(found := stored_models(path, "tiles")) != 1:
-        raise PylorusError(
-            f"--tissue takes one model trained with --method tiles, and {path} holds "
-            f"{len(found) or 'none'}. Give the folder of one such model."
-        )
-    if within := found[0].card.within:
-        raise PylorusError(
-            f"The model in {path} learnt only from {within}, so it cannot map all of a slide's tissue."
-        )
-    if not found[0].card.state["scaled"]:
-        raise PylorusError(
-            f"The tissue model in {path} learnt from images of unknown scale, so it cannot tile "
-            "slides. Train it again with --mpp."
-        )
-    return found[0]
 
 
 def _digest(stored: StoredModel) -> str:
