@@ -65,7 +65,9 @@ def require_class(rows: pd.DataFrame, options: Mapping[str, Any]) -> None:
 
 
 def has_pixels(rows: pd.DataFrame) -> bool:
-    return bool({"slide", "image"} & set(rows))
+    """Whether any row will be read from its pixels, having no ready features."""
+    given = rows.reindex(columns=["slide", "image", "features"]).notna()
+    return bool(((given["slide"] | given["image"]) & ~given["features"]).any())
 
 
 def has_annotations(rows: pd.DataFrame) -> bool:

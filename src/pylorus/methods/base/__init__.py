@@ -17,6 +17,7 @@ from pylorus.cohort.labels import one_spelling, per_patient
 from pylorus.cohort.roles import KINDS
 from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.options import Options
+from pylorus.core.recipe import Within
 from pylorus.core.settings import Frozen
 from pylorus.core.stored import method_title
 from pylorus.engine.store import Need, Store
@@ -62,6 +63,8 @@ class Account:
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     #: One for each training case, for the report's t-SNE.
     vectors: np.ndarray | None = None
+    #: The one class of tissue that was read. `train` fills it in from the model's recipe.
+    within: Within | None = None
 
 
 class Method[SettingsT: Frozen](Learner):

@@ -50,7 +50,7 @@ from pylorus.workflows.train.plan import (
     split_off_test,
 )
 from pylorus.workflows.train.prepare import prepare
-from pylorus.workflows.train.within import annotated_only, refuse_unsuited, with_restriction
+from pylorus.workflows.train.within import annotated_only, refuse_unsuited
 from pylorus.workflows.within import require_class, restricted
 
 MAX_FOLDS, MAX_REPEATS = 1000, 100
@@ -190,7 +190,7 @@ def train(
         for job, result in zip(jobs, results, strict=True):
             card = _save_model(staging / "models" / job.name, job, result)
             account = job.method.account(result.final.model, result, store)
-            accounts.append(with_restriction(account, card.within))
+            accounts.append(replace(account, within=card.within))
             for name, table in accounts[-1].tables.items():
                 write_csv(staging / "tables" / f"{job.name}-{name}.csv", table)
         excluded = list(dict.fromkeys(excluded + unlabelled + failures))

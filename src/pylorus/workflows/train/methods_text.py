@@ -7,10 +7,12 @@ import pandas as pd
 
 from pylorus import __version__
 from pylorus.cohort.identity import content_key
+from pylorus.core.errors import listing
 from pylorus.learn.folds import Folds, sites_of
 from pylorus.learn.validation import TEST_FOLD, Validation
 from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, Design
 from pylorus.report.page import Findings, Section, Text
+from pylorus.report.within import how_restricted
 from pylorus.report.wording import count
 from pylorus.stats.thresholds import RULE_OUT_SENSITIVITY
 from pylorus.workflows.train.plan import Finished, Job
@@ -32,6 +34,7 @@ def methods_findings(
         f"Models of {target.name} were developed on {count(patients, 'patient')} with Pylorus "
         f"{__version__} (seed {seed})."
     ]
+    text += _restrictions(models)
     text += dict.fromkeys(each.account.text for each in models)
     design = ""
     if (results[0].predictions["fold"] != TEST_FOLD).any():
@@ -60,6 +63,17 @@ def methods_findings(
     )
 
 
+def _restrictions(models: Sequence[Finished]) -> Iterator[str]:
+    """Ready features bring their own, which a method that reads the slides does not share."""
+    for within in filter(None, dict.fromkeys(each.account.within for each in models)):
+        own = [each.job.method.label for each in models if each.account.within == within]
+        whose = "" if len(own) == len(models) else f" This applied only to {listing(own)}."
+        yield (
+            f"{how_restricted(within)} A tile was kept if at least half of its tissue was of that "
+            f"class.{whose}"
+        )
+
+
 def _design(folds: Folds, number: int, sites: pd.Series) -> str:
     again = f", repeated {len(folds.repeats)} times" if len(folds.repeats) > 1 else ""
     opening = f"Performance was estimated by {number}-fold cross-validation{again}"
@@ -81,6 +95,8 @@ def _what_was_fitted(models: Sequence[Finished]) -> Iterator[str]:
             for name in (*account.supplied, *_supplied_stain(job))
         )
     )
+    if any(each.account.within and each.account.within.tissue_model for each in models):
+        supplied.append("the tissue model")
     if not supplied:
         yield "All that was fitted or chosen saw only training patients."
         return

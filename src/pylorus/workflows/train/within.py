@@ -1,7 +1,7 @@
 """What `--within` asks of a training run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -11,8 +11,7 @@ from pylorus.core.recipe import Within
 from pylorus.core.result import Exclusion
 from pylorus.engine.store import Need
 from pylorus.learn.targets import Request
-from pylorus.methods.base import Account, Method
-from pylorus.report.within import how_restricted
+from pylorus.methods.base import Method
 from pylorus.slides.opened import OpenInput, PixelMeasure
 from pylorus.slides.restriction import HOW_TO_ANNOTATE
 from pylorus.workflows.within import has_annotations, has_pixels
@@ -73,11 +72,3 @@ def mapping_needs(rows: pd.DataFrame, options: Options) -> list[Need]:
     """So that a tissue model runs in jobs that are placed for a network, whatever else they do."""
     within = within_of(options)
     return [Need(_MappedArea(), rows)] if within and within.tissue_model else []
-
-
-def with_restriction(account: Account, within: Within | None) -> Account:
-    if within is None:
-        return account
-    supplied = ["the tissue model"] if within.tissue_model else []
-    text = f"{how_restricted(within)} A tile was kept if at least half of its tissue was of that class."
-    return replace(account, text=f"{text} {account.text}", supplied=[*account.supplied, *supplied])
