@@ -17,6 +17,7 @@ from pylorus.cohort.labels import one_spelling, per_patient
 from pylorus.cohort.roles import KINDS
 from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.options import Options
+from pylorus.core.recipe import Within
 from pylorus.core.settings import Frozen
 from pylorus.core.stored import method_title
 from pylorus.engine.store import Need, Store
@@ -62,6 +63,8 @@ class Account:
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     #: One for each training case, for the report's t-SNE.
     vectors: np.ndarray | None = None
+    #: The one class of tissue that was read. `train` fills it in from the model's recipe.
+    within: Within | None = None
 
 
 class Method[SettingsT: Frozen](Learner):
@@ -80,6 +83,8 @@ class Method[SettingsT: Frozen](Learner):
     default_stain: ClassVar[str] = "none"
     #: Whether it pools a frozen encoder's features, and so takes `--tiles` and several encoders.
     pools_tiles: ClassVar[bool] = False
+    #: Whether it can be kept to one class of tissue. One that finds regions itself cannot.
+    takes_within: ClassVar[bool] = False
     #: Whether it is trained to ignore stains, and so takes no normaliser.
     learns_stains: ClassVar[bool] = False
     #: Methods that are always reported beside this one.
