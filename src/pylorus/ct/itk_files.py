@@ -2,7 +2,7 @@
 
 import locale
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from pylorus.core.errors import InputError
+from pylorus.core.files import atomic
 from pylorus.ct.nifti import require_length, stated_positions
 from pylorus.ct.volume import Volume, refuse_huge
 
@@ -36,6 +37,27 @@ def read_itk(path: Path) -> sitk.Image:
             return reader.Execute()
     except RuntimeError as error:
         raise InputError(_why_unread(path, str(error))) from None
+
+
+def read_tags(path: Path) -> dict[str, str]:
+    """What a file's header says, without reading its voxels."""
+    reader = sitk.ImageFileReader()
+    try:
+        with _name_for_itk(path) as name:
+            reader.SetFileName(name)
+            reader.ReadImageInformation()
+    except RuntimeError as error:
+        raise InputError(_why_unread(path, str(error))) from None
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+
+
+def write_nrrd(path: Path, volume: Volume, tags: Mapping[str, str]) -> None:
+    """Unlike NIfTI, NRRD keeps a position to full precision, and any tags."""
+    image = volume.to_itk()
+    for key, text in tags.items():
+        image.SetMetaData(key, text)
+    with atomic(path) as partial, _name_for_itk(partial) as name:
+        sitk.WriteImage(image, name, useCompression=True, compressionLevel=1)
 
 
 def volume_of(image: sitk.Image, path: Path) -> Volume:

@@ -31,10 +31,7 @@ class Lesion:
 
     @cached_property
     def slice_axis(self) -> int:
-        """The axis across the scanner's square pixels; head to foot where voxels are cubes."""
-        spacing = self.ct.spacing
-        unequal = np.abs(spacing[[1, 0, 0]] - spacing[[2, 2, 1]]) > 1e-3
-        return int(np.argmin(2 * unequal - np.abs(self.ct.axes[:, 2])))
+        return self.ct.slice_axis
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -98,6 +95,11 @@ def refuse_small(mask: np.ndarray, what: str) -> None:
         )
 
 
+def refuse_unmeasurable(lesion: Lesion, mask_name: str) -> None:
+    refuse_small(lesion.mask[lesion.box], f"The outline in {mask_name}")
+    _refuse_striped(lesion, mask_name)
+
+
 def _refuse_striped(lesion: Lesion, name: str) -> None:
     """An outline copied slice by slice from a thicker series misses slices all through."""
     if lesion.is_partial:
@@ -150,8 +152,7 @@ def read_lesions(row: Mapping[Any, Any], options: CtOptions, *columns: str) -> l
     ct = read_ct(row["ct"], chosen.get("series"))
     lesions = [Lesion(ct, read_mask(row[column], ct, chosen.get("label"))) for column in columns]
     for column, lesion in zip(columns, lesions, strict=True):
-        refuse_small(lesion.mask[lesion.box], f"The outline in {row[column].name}")
-        _refuse_striped(lesion, row[column].name)
+        refuse_unmeasurable(lesion, row[column].name)
     return lesions
 
 

@@ -7,6 +7,8 @@ from pylorus.ct.lesion import Lesion
 
 _OUTLINE = (255, 200, 0)
 SOFT_TISSUE, LUNG = (-160, 240), (-1350, 150)
+#: From the lowest to the highest Hounsfield unit shown.
+WINDOWS = {"Soft tissue": SOFT_TISSUE, "Liver": (-15, 135), "Lung": LUNG, "Bone": (-500, 1300)}
 
 
 def preview(lesion: Lesion, size: int = 320) -> np.ndarray:
@@ -37,6 +39,11 @@ def preview(lesion: Lesion, size: int = 320) -> np.ndarray:
 def suited_window(plane: np.ndarray, mask: np.ndarray) -> tuple[int, int]:
     around = cv2.dilate(mask.astype(np.uint8), np.ones((7, 7), np.uint8)).astype(bool) & ~mask
     return LUNG if around.any() and np.median(plane[around]) < -400 else SOFT_TISSUE
+
+
+def as_integers(voxels: np.ndarray) -> bytes:
+    """Hounsfield units as a browser reads them: 16 bits each, the low byte first."""
+    return np.rint(voxels.astype(np.float32)).clip(-32768, 32767).astype("<i2").tobytes()
 
 
 def caption(lesion: Lesion) -> str:

@@ -45,6 +45,12 @@ class Volume:
         image.SetDirection(self.axes[::-1].T.ravel().tolist())
         return image
 
+    @property
+    def slice_axis(self) -> int:
+        """The axis across the scanner's square pixels; head to foot where voxels are cubes."""
+        unequal = np.abs(self.spacing[[1, 0, 0]] - self.spacing[[2, 2, 1]]) > 1e-3
+        return int(np.argmin(2 * unequal - np.abs(self.axes[:, 2])))
+
     def holding(self, voxels: np.ndarray) -> Self:
         return replace(self, voxels=voxels)
 
