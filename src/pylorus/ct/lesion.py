@@ -98,6 +98,7 @@ def refuse_small(mask: np.ndarray, what: str) -> None:
 def refuse_unmeasurable(lesion: Lesion, mask_name: str) -> None:
     refuse_small(lesion.mask[lesion.box], f"The outline in {mask_name}")
     _refuse_striped(lesion, mask_name)
+    _refuse_unfilled(lesion, mask_name)
 
 
 def _refuse_striped(lesion: Lesion, name: str) -> None:
@@ -116,6 +117,22 @@ def _refuse_striped(lesion: Lesion, name: str) -> None:
             f"The outline in {name} skips slices in {skips} places inside the lesion, as when it "
             "was drawn on a series with thicker slices. Give that series, or fill the gaps (in "
             "3D Slicer, 'Fill between slices')."
+        )
+
+
+def _refuse_unfilled(lesion: Lesion, name: str) -> None:
+    """Key slices of which two are neighbours would pass for a whole outline of little volume."""
+    drawn = np.flatnonzero(lesion.areas)
+    gaps = [(before, after) for before, after in pairwise(drawn) if after - before > 1]
+    if lesion.is_partial or len(gaps) < 2 or 2 * len(drawn) >= len(lesion.areas):
+        return
+    planes = np.moveaxis(lesion.mask[lesion.box], lesion.slice_axis, 0)
+    # Three separate lesions seldom lie straight above each other.
+    if all((planes[before] & planes[after]).any() for before, after in gaps):
+        raise InputError(
+            f"The outline in {name} is on only {len(drawn)} of the {len(lesion.areas)} slices that "
+            "it spans, so its volume and shape would be wrong. Fill between the slices, or keep "
+            "just the first, largest and last. Give separate lesions a mask each."
         )
 
 
