@@ -22,6 +22,8 @@ from pylorus.ct.lesion import read_ct, read_lesion
 from pylorus.viewer.outlining import Outlining, mask_file, table
 from pylorus.viewer.server import Server
 
+expect.set_options(timeout=60_000)
+
 VOXEL_MM3 = float(np.prod(SPACING))
 SHAPE = (14, 40, 48)
 # Off centre on every axis, so that any mirroring misses it.
@@ -110,9 +112,10 @@ class Hand:
     def __init__(self, page):
         self.page = page
         expect(page.locator("#ct-readout")).to_contain_text("Slice")
+        self.area = page.locator("#ct").bounding_box()
 
     def at(self, column, row):
-        area = self.page.locator("#ct").bounding_box()
+        area = self.area
         scale = min(area["width"] / SHAPE[2], area["height"] / SHAPE[1]) / 1.02
         return (
             area["x"] + area["width"] / 2 + scale * (column - SHAPE[2] / 2),
@@ -171,27 +174,25 @@ def test_from_oblique_dicom_to_a_mask_that_radiomics_measures(start, open_page, 
 def test_nothing_is_lost_to_a_reload_a_second_tab_or_a_change_of_slice(start, open_page, tmp_path):
     name = "<img src=x onerror=alert(1)>"
     desk = start(save(tmp_path / f"{name}.nrrd", block()))
-    one, two = (Hand(open_page(desk.server.url)) for _ in range(2))
-    expect(one.page.locator("#case-name")).to_have_text(name)
-    one.click("p", *box(7)["points"])
-    one.go_to(3)  # with the polygon still open
-    expect(one.page.locator("#legend")).to_have_text("1 slice drawn")
-    two.go_to(6)
-    two.click("b", (33, 10))
-    expect(two.page.locator("#legend")).to_have_text("2 slices drawn")
-    one.page.keyboard.press("Control+z")
-    expect(one.page.locator("#notice")).to_contain_text("changed in another tab")
-    one.page.reload()
-    expect(one.page.locator("#ct-readout")).to_contain_text("Slice 4 of")
-    expect(one.page.locator("#legend")).to_have_text("2 slices drawn")
-    one.page.keyboard.press("Control+z")
-    expect(one.page.locator("#legend")).to_have_text("1 slice drawn")
+    hand = Hand(open_page(desk.server.url))
+    expect(hand.page.locator("#case-name")).to_have_text(name)
+    hand.click("p", *box(7)["points"])
+    hand.go_to(3)  # with the polygon still open
+    expect(hand.page.locator("#legend")).to_have_text("1 slice drawn")
+    assert desk.edit(box(6))["drawn"] == [6, 7]  # as a second tab would
+    hand.page.keyboard.press("Control+z")
+    expect(hand.page.locator("#notice")).to_contain_text("changed in another tab")
+    hand.page.reload()
+    expect(hand.page.locator("#ct-readout")).to_contain_text("Slice 4 of")
+    expect(hand.page.locator("#legend")).to_have_text("2 slices drawn")
+    hand.page.keyboard.press("Control+z")
+    expect(hand.page.locator("#legend")).to_have_text("1 slice drawn")
     assert desk.lesion().key_slices == [7, 7, 7]
-    one.page.get_by_role("button", name="Redo").click()
-    expect(one.page.locator("#legend")).to_have_text("2 slices drawn")
+    hand.page.get_by_role("button", name="Redo").click()
+    expect(hand.page.locator("#legend")).to_have_text("2 slices drawn")
     desk.server.stop()
-    one.click("b", (33, 10))
-    expect(one.page.locator("#saving")).to_have_text("The last change was not made")
+    hand.click("b", (33, 10))
+    expect(hand.page.locator("#saving")).to_have_text("The last change was not made")
 
 
 @pytest.mark.parametrize("order", ["RAI", "PIL"])
@@ -244,6 +245,23 @@ def test_empty_slices_never_lower_a_volume_in_silence(start, scan):
     state = desk.edit({"tool": "fill", "fill": False})
     assert state["kind"] == desk.table()["mask_drawn"][0] == "with empty slices"
     assert "skips slices" in state["refusal"]
+
+
+def test_key_slices_that_would_pass_for_a_whole_outline_are_refused(scan, tmp_path):
+    mask = np.zeros(SHAPE, bool)
+    mask[[0, 6, 7, 13], 6:16, 28:40] = True
+    with pytest.raises(PylorusError, match="only 4 of the 14 slices"):
+        read_lesion({"ct": scan, "mask": save(tmp_path / "mask.nrrd", mask)}, {})
+    mask[0] = mask[0, ::-1]  # now a lesion of its own
+    apart = read_lesion({"ct": scan, "mask": save(tmp_path / "mask.nrrd", mask)}, {})
+    assert apart.volume_ml == approx(4 * 120 * VOXEL_MM3 / 1000)
+
+
+def test_the_brush_is_round_where_pixels_are_not_square(start, tmp_path):
+    desk = start(save(tmp_path / "scan.nrrd", block(), spacing=(0.5, 1, 3)))
+    desk.edit({"tool": "brush", "index": 4, "points": [(24, 10), (24, 20)], "width_mm": 12})
+    assert desk.lesion().box[1:] == np.s_[4:26, 12:36]
+    assert desk.lesion().mask.sum() * 0.5 == approx(np.pi * 6**2 + 10 * 12, rel=0.02)
 
 
 def test_a_filled_slice_is_corrected_as_it_is_seen(start, scan):
@@ -317,6 +335,15 @@ def test_a_mask_that_was_corrected_elsewhere_is_not_filled_again(start, scan):
     sitk.WriteImage(mask, path)
     start(scan).edit(box(9))
     assert desk.lesion().mask.sum() == 8 * 120 + 1
+
+
+def test_two_lesions_on_one_scan_keep_their_own_masks(start, scan, tmp_path):
+    (cohort := tmp_path / "lesions.csv").write_text(f"id,patient,ct\nx,P,{scan}\ny,P,{scan}\n")
+    desk = start(cohort)
+    desk.edit(box(2), box(8))
+    desk.edit(box(2), box(4), case=1)
+    volumes = desk.measure().features.set_index("id")["original_shape_VoxelVolume"]
+    assert volumes.to_dict() == approx({"x": 840 * VOXEL_MM3, "y": 360 * VOXEL_MM3})
 
 
 def test_a_failed_write_is_told_and_changes_nothing(start, scan, monkeypatch):

@@ -95,7 +95,7 @@ class Case:
             "box": None if largest is None else [(s.start, s.stop) for s in drawn[largest].box],
             "canUndo": bool(self._earlier),
             "canRedo": bool(self._undone),
-            "file": str(self._file) if self._file.exists() else None,
+            "file": str(Path(*self._file.parts[-3:])) if self._file.exists() else None,
             "maskFault": "" if self._file.exists() else self._unread,
         }
 

@@ -103,8 +103,15 @@ class Brush(_Adding):
         path = np.fliplr([self.points[0], *self.points]) * stack.pixel_mm
         # A narrower one could pass between the pixels' centres.
         radius = max(self.width_mm, float(np.hypot(*stack.pixel_mm))) / 2
-        stroke = shapely.LineString(path).buffer(radius)
-        return np.asarray(shapely.contains_xy(stroke, *stack.pixel_centres_mm))
+        region = np.zeros(stack.units.shape[1:], bool)
+        down, across = stack.pixel_centres_mm
+        # Step by step: one shape for a stroke that crosses itself many times takes seconds.
+        for step in shapely.linestrings(np.stack([path[:-1], path[1:]], axis=1)):
+            reach = step.buffer(radius)
+            top, left, bottom, right = (np.array(reach.bounds) / np.tile(stack.pixel_mm, 2)).clip(0)
+            rows, columns = slice(int(top), int(bottom) + 1), slice(int(left), int(right) + 1)
+            region[rows, columns] |= shapely.contains_xy(reach, down[rows], across[:, columns])
+        return region
 
 
 class Eraser(Brush):

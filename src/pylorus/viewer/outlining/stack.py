@@ -20,7 +20,7 @@ class Stack:
         self.axis = self.upright.slice_axis
         self.units = self.view(ct.voxels)
         self.pixel_mm = np.delete(self.upright.spacing, self.axis)
-        down, across = np.indices(self.units.shape[1:], sparse=True)
+        down, across = np.ix_(*map(range, self.units.shape[1:]))
         self.pixel_centres_mm = (down + 0.5) * self.pixel_mm[0], (across + 0.5) * self.pixel_mm[1]
         #: Tells this scan from another that is given its name.
         self.checksum = zlib.crc32(self.units[len(self.units) // 2].astype("<f4").tobytes())

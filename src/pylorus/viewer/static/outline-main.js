@@ -30,6 +30,7 @@ async function open(number) {
   remember("chosen", (chosen = number));
   showCases(cases, chosen, open);
   byId("scroller").children[number].scrollIntoView({ block: "nearest" });
+  if (!edits.isSaving()) byId("saving").textContent = "";
   byId("case-name").textContent = cases[number].id;
   byId("undo").disabled = byId("redo").disabled = true;
   showMessage(make("p", {}, "Reading the scan…"));
@@ -76,6 +77,8 @@ events.addEventListener("drawn", () => {
   const { axis, at, window, centre, perMm } = view;
   remember(view.number, { axis, at, window, centre, perMm });
   byId("clear").disabled = !canDraw();
+  // The slider's ticks mark drawn slices, which only one plane has.
+  byId("slice").setAttribute("list", axis === view.scan.axis ? "drawn-slices" : "none");
 });
 byId("undo").onclick = () => undo(false);
 byId("redo").onclick = () => undo(true);

@@ -1,5 +1,5 @@
 // The slice on view: planes, slices, windows, pan and zoom.
-// It sends "leaving" before another slice is shown, and "drawn" after each painting.
+// It sends "leaving" before another slice is shown, "drawn" after each painting, and "failed".
 import { getBytes, unhurried } from "./api.js";
 import { PLANES, drawSlice, toScreen } from "./ct-drawing.js";
 import { byId, choices, drag } from "./dom.js";
@@ -10,7 +10,7 @@ export const canvas = byId("ct");
 export const events = new EventTarget();
 export let view = null;
 export let slice = null;
-const hidden = new Set();
+const hidden = new Set(); // Filled slices come as the second outline.
 let wheeled = 0;
 
 const send = (name, detail) => events.dispatchEvent(new CustomEvent(name, { detail }));
