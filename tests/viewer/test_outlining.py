@@ -19,8 +19,8 @@ import pylorus
 from pylorus.cohort.inputs import read_inputs
 from pylorus.core.errors import PylorusError
 from pylorus.ct.lesion import read_ct, read_lesion
-from pylorus.viewer.outlining import Outlining, mask_file, table
-from pylorus.viewer.server import Server
+from pylorus.viewer import work_table as table
+from pylorus.viewer.outlining import mask_file
 
 expect.set_options(timeout=60_000)
 
@@ -46,8 +46,7 @@ class Desk:
     """A running page, and the requests that it would make."""
 
     def __init__(self, source, output, **options):
-        outlining = Outlining(read_inputs(source, kinds=("ct",)).rows, output, options)
-        self.server, self.output = Server(outlining.app, outlining.close, 0), output
+        self.server, self.output = pylorus.view(source, output, browser=False, **options), output
 
     def ask(self, path, body=None):
         connection = HTTPConnection("127.0.0.1", self.server.port)

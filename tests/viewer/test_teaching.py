@@ -180,7 +180,9 @@ def test_the_marks_train_the_same_model_and_serve_as_a_gate(teach, slides, small
     right = (
         trained.predictions.eval("truth == predicted").groupby(trained.predictions["truth"]).mean()
     )
-    assert taught["held_out_correct"] == pytest.approx(right.to_dict(), abs=0.05)
+    assert taught["held_out_correct"] == pytest.approx(
+        right.to_dict(), abs=0.1
+    )  # `train` also calibrates
     assert Gate.supplied(work, {"tumour": (), "normal": ()}, {}).regions == {
         "tumour": "tumour",
         "normal": "normal",
@@ -284,6 +286,7 @@ def test_predicted_regions_become_marks_only_when_accepted_and_are_never_scored(
         assert api(f"sources/{source}/accept", {"predicted": True})["can_undo"]
     area = maps.predictions["area_mm2_tumour"][0] * 4e6
     assert marked(later, slides)["tumour"] == pytest.approx(area, rel=0.01)
+    assert pd.read_csv(later / "cohort.csv")["annotation_made"][0] == "partly model-labelled"
     assert "of 2 patients, and is unvalidated" in save(api)["validation"]
 
 
@@ -352,8 +355,12 @@ def test_a_folder_is_never_confused_with_other_work(teach, slides, work, tmp_pat
     dab(api := teach(), "tumour", IN_TUMOUR[0])
     assert "Erase its marks first" in api("sources/0/remove-class", {"name": "tumour"})["error"]
     assert api.fetch("/sources/0/undo", {"source": 0}).status == 403
-    with pytest.raises(pylorus.PylorusError, match="is not the slide 'a' that was marked"):
-        teach(shutil.copy(slides / "b.svs", tmp_path / "a.svs"))
+    with pytest.raises(pylorus.PylorusError, match="already has another slide called 'a'"):
+        teach(own := shutil.copy(slides / "b.svs", tmp_path / "a.svs"))
+    dab(teach(own, tmp_path / "other"), "tumour", IN_TUMOUR[0])
+    shutil.copy(slides / "c.svs", own)
+    with pytest.raises(pylorus.PylorusError, match="its size differs"):
+        teach(own, tmp_path / "other")
     (tmp_path / "cohort.csv").write_text("mine")
     with pytest.raises(pylorus.PylorusError, match="from other work"):
         teach(slides, tmp_path)

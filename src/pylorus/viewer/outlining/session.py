@@ -18,11 +18,11 @@ from pylorus.viewer.endpoints import Handlers, application
 from pylorus.viewer.once import Recent
 from pylorus.viewer.outlining.case import Case
 from pylorus.viewer.outlining.edits import parse_edit
-from pylorus.viewer.outlining.folder import claim
 from pylorus.viewer.outlining.mask_file import saved_kind
 from pylorus.viewer.outlining.stack import Stack, reading
 from pylorus.viewer.outlining.summary import Kind
-from pylorus.viewer.outlining.table import TABLE, Row, Table
+from pylorus.viewer.work_folder import OUTLINES, TABLE, claim
+from pylorus.viewer.work_table import Row, WorkTable, as_rows
 
 _SCANS_IN_MEMORY = 2
 _COLUMNS = {"series": "ct_series", "label": "mask_label"}
@@ -41,9 +41,9 @@ class Outlining:
         self._cases: dict[int, Case] = {}
         self._changing = threading.Lock()
         self._table_fault = ""
-        self._claim = claim(self._output)
+        self._claim = claim(self._output, OUTLINES)
         try:
-            self._table = Table(self._rows, self._output)
+            self._table = WorkTable(self._rows, self._output, OUTLINES)
             self._kinds = self._saved_kinds()
             self._table.write(self._kinds, with_inputs=True)
         except BaseException:
@@ -141,7 +141,7 @@ class Outlining:
 
 def _with_choices(rows: pd.DataFrame, options: CtOptions) -> list[Row]:
     """The series and label go into the table, so that later commands need not be told them."""
-    records: list[Row] = [{str(k): v for k, v in row.items()} for row in rows.to_dict("records")]
+    records = as_rows(rows)
     if not records or not all(isinstance(row.get("ct"), Path) for row in records):
         raise PylorusError("Only CT can be outlined: give scans, or a table with a 'ct' column.")
     headings = {name.casefold(): name for name in records[0]}

@@ -160,7 +160,7 @@ class Background:
             if slide.tiles
             for name, rows in slide.tiles.examples.items()
         }
-        taught = read, list(workspace.classes), set(workspace.model_labelled)
+        taught = read, list(workspace.classes), workspace.model_labelled
         enough = 2 * self.head.record["tiles"] if self.head else 4 * _ENCODED_AT_ONCE
         if taught != self._fitted_to and (is_complete or sum(map(len, read.values())) >= enough):
             yield "Learning from your marks", partial(self._fit, marked, taught)

@@ -8,7 +8,7 @@ import shapely
 
 from pylorus.core.cache import stamps
 from pylorus.core.errors import PylorusError
-from pylorus.slides.annotations import NoAnnotations, read_annotations
+from pylorus.slides.annotations import NoAnnotations, Region, read_annotations
 from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.reader import Slide
 
@@ -25,6 +25,8 @@ class Marks:
     def __init__(self, path: Path, annotation: Path | None) -> None:
         self.path, self._annotation = path, annotation
         self.areas: Areas = {}
+        #: Lines and points, such as a depth of invasion. They teach nothing, and are kept as they are.
+        self._others: list[Region] = []
         self._earlier: deque[Areas] = deque(maxlen=_UNDO_STEPS)
         self._stamp: object = None
         #: Changes whenever the areas do.
@@ -39,7 +41,9 @@ class Marks:
         """Another program may have changed the file, and must not be overwritten or undone."""
         source = self.path if self.path.exists() else self._annotation
         if (stamp := source and stamps(source)) != self._stamp:
-            self.areas, self._stamp = read_areas(source, slide) if source else {}, stamp
+            regions = read_regions(source, slide) if source else []
+            self.areas, self._stamp = areas_of(regions), stamp
+            self._others = [each for each in regions if not each.shape.area]
             self._earlier.clear()
             self.revision += 1
 
@@ -65,8 +69,12 @@ class Marks:
 
     def _write(self, areas: Areas, slide: Slide, colours: Mapping[str, str]) -> None:
         parts = {name: shapely.get_parts(area) for name, area in areas.items()}
-        groups = (Objects("annotation", own, [name] * len(own)) for name, own in parts.items())
-        write_geojson(self.path, groups, colours, slide.origin)
+        groups = [Objects("annotation", own, [name] * len(own)) for name, own in parts.items()]
+        labels = [each.label for each in self._others]
+        groups.append(Objects("annotation", [each.shape for each in self._others], labels))
+        write_geojson(
+            self.path, groups, dict.fromkeys(labels, "#000000") | dict(colours), slide.origin
+        )
         self.areas, self._stamp = areas, stamps(self.path)
         self.revision += 1
 
@@ -82,13 +90,18 @@ def painted(areas: Areas, shape: shapely.Geometry, name: str | None) -> Areas:
     return {other: area for other, area in changed.items() if area.area > 0}
 
 
-def read_areas(path: Path, slide: Slide) -> Areas:
-    """Where regions overlap the smaller wins, as in training. Lines and points have no area."""
+def read_regions(path: Path, slide: Slide) -> list[Region]:
     try:
-        regions = [each for each in read_annotations(path, slide) if each.shape.area > 0]
+        return read_annotations(path, slide)
     except NoAnnotations:
-        return {}
-    regions.sort(key=lambda region: region.shape.area)
+        return []
+
+
+def areas_of(regions: Iterable[Region]) -> Areas:
+    """Where regions overlap the smaller wins, as in training."""
+    regions = sorted(
+        (each for each in regions if each.shape.area), key=lambda each: each.shape.area
+    )
     shapes = shapely.make_valid([NOTHING, *(each.shape for each in regions)], method="structure")[
         1:
     ]

@@ -7,7 +7,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import shapely
 
 from pylorus.core.errors import PylorusError, listing, unknown
@@ -22,7 +21,7 @@ from pylorus.viewer.slide_tiles import TILE_PX, SlideTiles
 from pylorus.viewer.teaching.background import Background
 from pylorus.viewer.teaching.learning import Estimate, Head
 from pylorus.viewer.teaching.live_map import LiveMap
-from pylorus.viewer.teaching.marks import Areas, Marks, joined, painted, read_areas
+from pylorus.viewer.teaching.marks import Areas, Marks, areas_of, joined, painted, read_regions
 from pylorus.viewer.teaching.places import Place, least_sure, most_like
 from pylorus.viewer.teaching.reading import TileReader
 from pylorus.viewer.teaching.slide import TaughtSlide
@@ -47,7 +46,6 @@ class Teaching:
     def __init__(
         self,
         workspace: Workspace,
-        rows: pd.DataFrame,
         options: Mapping[str, Any],
         predicted: Mapping[str, Path],
         learner: Callable[[], TileLearner],
@@ -55,16 +53,16 @@ class Teaching:
     ) -> None:
         """`predicted` gives files of regions by id. `learner` is called in the background."""
         self.workspace, self._save, self._lock = workspace, save, threading.RLock()
-        patients = dict(zip(rows["id"], rows["patient"], strict=True))
+        patients = dict(zip(workspace.rows["id"], workspace.rows["patient"], strict=True))
         self.slides = [
             TaughtSlide(
                 n,
                 item,
                 patients[name],
-                Marks(workspace.labels_of(name), item.annotation),
+                Marks(workspace.files[n], item.annotation),
                 predicted.get(name),
             )
-            for n, (name, item) in enumerate(pixel_inputs(rows, options).items())
+            for n, (name, item) in enumerate(pixel_inputs(workspace.rows, options).items())
         ]
         self.opened = Recent[int, _Opened](lambda number: _Opened(self.slides[number].item), 4)
         self.wants_saving, self._saved = False, ""
@@ -178,7 +176,7 @@ class Teaching:
         with self._lock:
             opened = self.refresh(slide)
             if predicted and slide.predicted:
-                offered = read_areas(slide.predicted, opened)
+                offered = areas_of(read_regions(slide.predicted, opened))
             elif not predicted and (live := self._map(slide)):
                 offered = live.outlines()
             else:
@@ -186,8 +184,7 @@ class Teaching:
             own, areas = joined(slide.marks.areas.values()), dict(slide.marks.areas)
             for name, area in offered.items():
                 areas[name] = joined([area.difference(own), *filter(None, [areas.get(name)])])
-            self.workspace.model_labelled.add(slide.item.id)
-            self.workspace.save()
+            self.workspace.note_model_labelled(source)
             self._change(slide, {name: area for name, area in areas.items() if area.area > 0})
         return self.state(source)
 
@@ -286,4 +283,4 @@ class Teaching:
         if self._saved.startswith("The model is saved"):
             self._saved = "The marks have changed since the model was saved."
         self.note_change()
-        self.workspace.note_marks(slide.item.id, bool(slide.marks.areas))
+        self.workspace.note_marks(slide.number)

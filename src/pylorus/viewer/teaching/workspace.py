@@ -1,83 +1,67 @@
-"""The folder that teaching fills: the marks, the table that names them, and the classes."""
+"""What teaching keeps in its folder beside the marks: the classes, and the table of slides."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from pylorus.cohort.table import read_text
-from pylorus.core.errors import PylorusError, listing
-from pylorus.core.files import safe_name, write_csv, write_json
+from pylorus.cohort.inputs import read_inputs
+from pylorus.core.errors import PylorusError
+from pylorus.core.files import write_json
+from pylorus.core.progress import note
 from pylorus.core.stored import read_stored
 from pylorus.report.maps import class_colours
 from pylorus.slides.annotations.regions import IGNORE
+from pylorus.viewer.work_folder import FORMAT_VERSION, MARKS, TABLE
+from pylorus.viewer.work_table import WorkTable, as_rows
 
-RECORD, COHORT, _LABELS = "teaching.json", "cohort.csv", "labels"
-MOST_SLIDES, _MOST_CLASSES = 2000, 32
-_FIRST_CLASSES = ["normal", "tumour"]
+_MOST_SLIDES, _MOST_CLASSES = 2000, 32
+_FIRST_CLASSES = ("normal", "tumour")
 # In QuPath, a closing star makes a class one to ignore.
 _NAME = re.compile(r"[^\x00-\x1f]{0,39}[^\x00-\x1f*]")
 
 
 class Workspace:
-    def __init__(self, path: Path) -> None:
-        self.path, self.cohort = path, path / COHORT
-        record: Mapping[str, Any] = read_stored(path / RECORD) if (path / RECORD).exists() else {}
-        if not record and (
-            taken := [n for n in (COHORT, _LABELS, "models", "inputs.csv") if (path / n).exists()]
-        ):
+    def __init__(self, path: Path, rows: pd.DataFrame, has_regions: bool) -> None:
+        """The `rows` join those that the table has. The folder must have been claimed."""
+        if len(rows) > _MOST_SLIDES:
+            raise PylorusError(f"Up to {_MOST_SLIDES:,} slides can be opened, not {len(rows):,}.")
+        if "region" in rows and rows["region"].notna().any():
             raise PylorusError(
-                f"{path} already holds {listing(taken)} from other work. Choose another folder with -o."
+                "The cores of a microarray cannot be marked here. Use QuPath for those."
             )
-        self.classes: list[str] = record.get("classes", [])
-        #: The slides on which a model's map was accepted as marks.
-        self.model_labelled: set[str] = set(record.get("model_labelled", ()))
+        self.path, record = path, read_stored(path / MARKS.record, FORMAT_VERSION)
+        self.classes: list[str] = record.get("classes", [] if has_regions else list(_FIRST_CLASSES))
+        #: The files of marks into which a model's map was accepted.
+        self._model_labelled: set[str] = set(record.get("model_labelled", ()))
+        #: By file of marks, the size of the slide that they were made on.
         self._bytes: dict[str, int] = record.get("slide_bytes", {})
-        self._is_new = not record
+        self._take(rows)
+        self._table.write(self._notes(), with_inputs=True)
+        everyone = read_inputs(path / TABLE, {}, ["slide"])
+        for item in everyone.excluded:
+            note(f"{item.id} is left out. {item.reason}")
+        self._take(everyone.rows)
+        self.save()
 
     @property
     def colours(self) -> dict[str, str]:
         return class_colours(self.classes) | {IGNORE: "#b4b4b4"}
 
-    def labels_of(self, name: str) -> Path:
-        return self.path / _LABELS / f"{safe_name(name)}.geojson"
+    @property
+    def model_labelled(self) -> set[str]:
+        """Their slides' ids."""
+        pairs = zip(self.rows["id"], self.files, strict=True)
+        return {name for name, file in pairs if file.name in self._model_labelled}
 
-    def admit(self, rows: pd.DataFrame, from_table: bool, has_regions: bool) -> None:
-        """Add slides to the table. What the user has typed there stays, unless a table replaces it."""
-        if "region" in rows and rows["region"].notna().any():
-            raise PylorusError(
-                "The cores of a microarray cannot be marked here. Use QuPath for those."
-            )
-        table = rows.set_index("id").astype(object).map(str, na_action="ignore")
-        if self.cohort.exists():
-            kept = self._table()
-            leading, trailing = (table, kept) if from_table else (kept, table)
-            order = list(dict.fromkeys([*kept.index, *table.index]))
-            columns = list(dict.fromkeys([*kept, *table]))
-            table = (
-                table[["slide"]].combine_first(leading).combine_first(trailing).loc[order, columns]
-            )
-        self._refuse_confusion(rows, list(table.index))
-        table = table.reindex(columns=list(dict.fromkeys([*table, "annotation"]))).astype(object)
-        for name in table.index:
-            if (path := self.labels_of(name)).exists():
-                table.loc[name, "annotation"] = (
-                    self._cell(name) if b"geometry" in path.read_bytes() else None
-                )
-        if self._is_new and not has_regions:
-            self.classes = list(_FIRST_CLASSES)
+    def note_model_labelled(self, number: int) -> None:
+        self._model_labelled.add(self.files[number].name)
         self.save()
-        write_csv(self.cohort, table.reset_index(names="id"))
 
-    def note_marks(self, name: str, has_any: bool) -> None:
-        """One cell is changed, in the table as it now is."""
-        table, cell = self._table(), self._cell(name) if has_any else None
-        table = table.reindex(columns=list(dict.fromkeys([*table, "annotation"]))).astype(object)
-        if name in table.index and table.loc[name, "annotation"] != cell:
-            table.loc[name, "annotation"] = cell
-            write_csv(self.cohort, table.reset_index(names="id"))
+    def note_marks(self, number: int) -> None:
+        if self._noted.get(number) != (how := self._how_made(self.files[number])):
+            self._table.write({number: how})
+            self._noted[number] = how
 
     def checked_name(self, name: object, renaming: str | None = None) -> str:
         if not isinstance(name, str) or not _NAME.fullmatch(name := name.strip()):
@@ -91,36 +75,32 @@ class Workspace:
         return name
 
     def save(self) -> None:
-        record = {"classes": self.classes, "model_labelled": sorted(self.model_labelled)}
-        write_json(self.path / RECORD, {"format_version": 1, **record, "slide_bytes": self._bytes})
+        record = {
+            "classes": self.classes,
+            "model_labelled": sorted(self._model_labelled),
+            "slide_bytes": self._bytes,
+        }
+        write_json(self.path / MARKS.record, {"format_version": FORMAT_VERSION, **record})
 
-    def _table(self) -> pd.DataFrame:
-        table = read_text(self.cohort)
-        if "id" not in table or not table["id"].is_unique or table["id"].isna().any():
-            raise PylorusError(
-                f"Every row of {self.cohort} needs its own 'id'. Put that column back."
-            )
-        return table.set_index("id")
-
-    def _cell(self, name: str) -> str:
-        return self.labels_of(name).relative_to(self.path).as_posix()
-
-    def _refuse_confusion(self, rows: pd.DataFrame, ids: list[str]) -> None:
+    def _take(self, rows: pd.DataFrame) -> None:
         """Marks must never be laid over another slide than the one that they were made on."""
-        if len(ids) > MOST_SLIDES:
-            raise PylorusError(
-                f"Up to {MOST_SLIDES:,} slides can be opened at once, not {len(ids):,}."
-            )
-        files = pd.Series([self.labels_of(name).name.casefold() for name in ids], ids)
-        if len(alike := files.index[files.duplicated(keep=False)]):
-            raise PylorusError(
-                f"The slides {listing(alike)} would share a file of marks. Rename one."
-            )
-        for name, slide in zip(rows["id"], rows["slide"], strict=True):
-            size = Path(slide).stat().st_size
-            if self.labels_of(name).exists() and self._bytes.get(name, size) != size:
+        self.rows, self._table = rows, WorkTable(as_rows(rows), self.path, MARKS)
+        self.files, self._noted = self._table.files, dict[int, str]()
+        for slide, file in zip(rows["slide"], self.files, strict=True):
+            size = slide.stat().st_size
+            if file.exists() and self._bytes.get(file.name, size) != size:
                 raise PylorusError(
-                    f"{slide} is not the slide '{name}' that was marked in {self.path}: its size "
-                    "differs. Rename it, or choose another folder with -o."
+                    f"{slide} is not the slide on which {file} was marked: its size differs. "
+                    "Rename it, or choose another folder with -o."
                 )
-            self._bytes[name] = size
+            self._bytes[file.name] = size
+
+    def _notes(self) -> dict[int, str]:
+        return {n: self._how_made(file) for n, file in enumerate(self.files) if file.exists()}
+
+    def _how_made(self, file: Path) -> str:
+        if b"geometry" not in file.read_bytes():
+            return ""
+        return (
+            "partly model-labelled" if file.name in self._model_labelled else "marked in the viewer"
+        )

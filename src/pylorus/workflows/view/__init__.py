@@ -1,5 +1,6 @@
 """`view`: results to look at, or slides and scans to draw on, in the browser."""
 
+import os
 import webbrowser
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from pylorus.viewer.folder import Folder
 from pylorus.viewer.routes import make_app
 from pylorus.viewer.server import Server
 from pylorus.viewer.session import Session
-from pylorus.workflows.view.drawing import drawing_app, is_work_in_progress
+from pylorus.viewer.work_folder import TABLE, is_work_in_progress
+from pylorus.workflows.view.drawing import drawing_app
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -70,8 +72,12 @@ def view(
     """
     refuse_unknown(options, Options)
     source = folder_of(folder)
-    if output is None and not is_table(source) and is_work_in_progress(Path(str(source))):
-        source, output = Path(str(source), "cohort.csv"), str(source)
+    if (
+        output is None
+        and not is_table(source)
+        and is_work_in_progress(Path(str(source)).expanduser())
+    ):
+        source, output = Path(str(source), TABLE), str(source)
     with ExitStack() as held:
         if output is None:
             path = _results_folder(source, options)
@@ -79,7 +85,7 @@ def view(
             held.callback(session.forget)
             app = make_app(session)
         else:
-            path = Path(output).expanduser().absolute()
+            path = Path(os.path.normpath(Path(output).expanduser().absolute()))
             app = drawing_app(source, path, options, held)
         closing = held.pop_all()
         held.push(closing)  # unless the server starts, and takes that over

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 from starlette.applications import Starlette
 
 from pylorus.cohort.cells import is_table
@@ -13,22 +12,13 @@ from pylorus.cohort.inputs import read_inputs
 from pylorus.core.errors import PylorusError
 from pylorus.core.options import Options, TableArg
 from pylorus.core.progress import note
-from pylorus.core.scratch import writing_in
 from pylorus.viewer.folder import Folder
+from pylorus.viewer.work_folder import MARKS, claim
 
-_RECORDS = ("teaching.json",)
 _HONOURED = {
     *("encoder", "tile_um", "tile_px", "mpp", "device", "precision"),
     *("clinical", "files", "column", "sheet", "missing", "series", "label"),
 }
-
-
-def is_work_in_progress(folder: Path) -> bool:
-    """Whether it is the output of earlier drawing, and holds no other results to show."""
-    folder = folder.expanduser()
-    return (
-        any((folder / name).is_file() for name in _RECORDS) and not (folder / "inputs.csv").exists()
-    )
 
 
 def drawing_app(source: TableArg, output: Path, options: Options, held: ExitStack) -> Starlette:
@@ -48,11 +38,17 @@ def drawing_app(source: TableArg, output: Path, options: Options, held: ExitStac
         raise PylorusError(
             "There are both slides and CT here. Open each kind by itself, with its own -o."
         )
-    _claim(output, held)
+    if kinds == ["ct"]:
+        from pylorus.viewer.outlining import Outlining
+
+        outlining = Outlining(cohort.rows, output, options)
+        held.callback(outlining.close)
+        return outlining.app
     from pylorus.viewer.teaching.routes import teaching_app
     from pylorus.workflows.view.teach import start_teaching
 
-    teaching = start_teaching(cohort.rows, is_table(source), predicted, output, options)
+    held.callback(claim(output, MARKS).release)
+    teaching = start_teaching(cohort.rows, predicted, output, options)
     held.callback(teaching.close)
     return teaching_app(teaching)
 
@@ -77,15 +73,3 @@ def _of_results(folder: Folder, options: Options) -> tuple[pd.DataFrame, dict[st
         if regions := next(filter(None, maps), None):
             predicted[source.id] = regions
     return pd.DataFrame(rows), predicted, options
-
-
-def _claim(output: Path, held: ExitStack) -> None:
-    """Two viewers would each undo the other's work. The system frees the lock after a crash."""
-    try:
-        with writing_in(output):
-            output.mkdir(parents=True, exist_ok=True)
-        held.enter_context(FileLock(output / ".pylorus-view.lock", timeout=0, thread_local=False))
-    except Timeout:
-        raise PylorusError(
-            f"Another viewer is working in {output}. Use that one, or stop it first."
-        ) from None

@@ -7,9 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from pylorus.cohort.inputs import read_inputs
 from pylorus.core.output import results_folder
-from pylorus.core.progress import note
 from pylorus.learn.decision import Decision
 from pylorus.learn.model_folder import ModelCard, model_name
 from pylorus.learn.novelty import Appearance
@@ -24,19 +22,15 @@ from pylorus.slides.opened import OpenInput
 from pylorus.viewer.teaching.learning import Head
 from pylorus.viewer.teaching.session import Teaching
 from pylorus.viewer.teaching.workspace import Workspace
+from pylorus.workflows.within import has_annotations
 
 
 def start_teaching(
-    rows: pd.DataFrame, from_table: bool, predicted: Mapping[str, Path], output: Path, options: Any
+    rows: pd.DataFrame, predicted: Mapping[str, Path], output: Path, options: Any
 ) -> Teaching:
-    workspace = Workspace(output)
-    has_regions = bool(predicted) or ("annotation" in rows and rows["annotation"].notna().any())
-    workspace.admit(rows, from_table, has_regions)
-    cohort = read_inputs(workspace.cohort, {}, ["slide"])
-    for item in cohort.excluded:
-        note(f"{item.id} is left out. {item.reason}")
+    workspace = Workspace(output, rows, bool(predicted) or has_annotations(rows))
     learner = partial(TileLearner.of, TileSettings(), options, 0)
-    return Teaching(workspace, cohort.rows, options, predicted, learner, partial(_save, output))
+    return Teaching(workspace, options, predicted, learner, partial(_save, output))
 
 
 def _save(output: Path, learner: TileLearner, head: Head, slides: list[Input]) -> None:
