@@ -1,6 +1,5 @@
 """The viewer as it is used, in Chromium. Overlays are judged from screenshots."""
 
-import io
 import shutil
 
 import cv2
@@ -8,46 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from PIL import Image
 from playwright.sync_api import expect
+from results_page import BLACK, BLUE, FIRST, SECOND, YELLOW, extent, opened, seen
 
 from pylorus.core.files import write_json
 from pylorus.slides.stain import fit_stain
 from pylorus.synthetic.slide import Scanner, draw_slide
 
-expect.set_options(timeout=60_000)
-
-BLACK, BLUE = (0, 0, 0), (0, 0, 255)
-FIRST, SECOND, YELLOW = (0, 114, 178), (213, 94, 0), (240, 228, 66)
-# Still: nothing is being read, zoomed or waited for, and one zoom's tiles are left.
-IS_STILL = """() => !/Reading|Opening/.test(document.body.innerText)
-    && !document.querySelector('.leaflet-zoom-anim, .leaflet-pan-anim')
-    && !document.querySelector('.leaflet-tile:not(.leaflet-tile-loaded)')
-    && [...document.querySelectorAll('.leaflet-layer')].every(
-        layer => layer.querySelectorAll('.leaflet-tile-container:has(img)').length == 1)"""
-
 
 @pytest.fixture
 def visit(open_page, serve):
-    def visit_results(folder, **options):
-        page = open_page(serve(folder).url, **options)
-        expect(page.locator("#case-name")).not_to_be_empty()
-        return page
-
-    return visit_results
-
-
-def seen(page):
-    """The stage, less the controls along its top and foot."""
-    page.wait_for_function(IS_STILL, polling=150)
-    stage = page.locator("#stage").bounding_box()
-    clip = stage | {"y": stage["y"] + 55, "height": stage["height"] - 180}
-    return np.array(Image.open(io.BytesIO(page.screenshot(clip=clip, scale="css"))).convert("RGB"))
-
-
-def extent(pixels, colour, within=60):
-    rows, columns = np.nonzero(np.abs(pixels - np.array(colour)).max(axis=2) < within)
-    return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+    return lambda folder, **options: opened(open_page(serve(folder).url, **options))
 
 
 def without_lines(pixels):
@@ -127,6 +97,7 @@ def test_layers_hover_and_gallery(results, visit, marks):
     for key in "man":
         page.keyboard.press(key)
     expect(page.locator(".overlay img, #layer-map .ramp")).to_have_count(0)
+    expect(page.locator("#gallery [aria-current], .leaflet-marks-pane path")).to_have_count(2)
     found = extent(seen(page), BLACK, 110)
     stage = page.locator("#stage").bounding_box()
     middle = stage["x"] + stage["width"] / 2, stage["y"] + stage["height"] / 2
@@ -242,7 +213,7 @@ def test_a_specimen_is_visited_corrected_and_saved(mapped, maps, visit, no_figur
     x, y, _ = strip(1)
     drag(page, (x + 20, y), (0, strip(2)[1] - y))
     assert pd.read_csv(maps / "layout.csv")["reverse"].eq("no").all()
-    page.get_by_role("button", name="Save").click()
+    page.get_by_role("button", name="Save", exact=True).click()
     expect(page.locator("#specimen-status")).to_contain_text("Saved in layout.csv")
     before, after = (pd.read_csv(maps / name) for name in ("earlier/layout-1.csv", "layout.csv"))
     assert after["strip"].tolist() == [1, 2, 3, 4]

@@ -263,6 +263,13 @@ def test_a_run_shows_the_map_that_predict_draws(tmp_path, serve, no_figures):
         first = next(case for case in api("cases/0")["cases"] if case["id"] == "p0")
         assert first["score"] == result.predictions.set_index("id")["prob_yes"]["p0"]
         assert not api("sources/0")["slide"]["pixels"]
+    api = serve(run)
+    (limits,) = {tuple(api(f"sources/{n}/layers/0")["limits"]) for n in (0, 1, 7)}
+    assert limits[0] == -limits[1] < 0
+    youden = json.loads((run.models["ebv-auto"] / "model.json").read_text())["decision"]["youden"]
+    assert first["cut_off"] == [youden, youden]
+    (tmp_path / "p3.h5").unlink()
+    assert "p3.h5 is gone" in api("sources/3")["problem"]
 
 
 def test_a_run_of_sampled_slides_maps_the_tiles_that_were_not_sampled(tmp_path, serve, no_figures):

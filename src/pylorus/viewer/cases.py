@@ -2,14 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from pylorus.cohort.columns import try_numbers
+from pylorus.core.checksums import value_checksum
 from pylorus.core.errors import listing
 from pylorus.core.stored import method_title
+from pylorus.viewer.cut_offs import Bounds, cut_offs
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.records import read_record, read_rows
 from pylorus.viewer.scores import Scoring, by_input
@@ -41,6 +44,10 @@ class Case:
     error: float | None = None
     truth: str | None = None
     predicted: str | None = None
+    cut_off: Bounds | None = None
+    has_result: bool = False
+    #: Differs with the model, the input or what was found. Reviews are kept under it.
+    result: str = ""
     #: A few words for each doubt, and its explanation.
     flags: dict[str, str] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)
@@ -69,12 +76,13 @@ def list_cases(folder: Folder, model: ShownModel) -> dict[str, Any]:
     rows = by_input(model.rows) if {"input", "x", "y"} <= set(model.rows) else model.rows
     scoring = Scoring.of(rows, model.card)
     owned = _owners(folder, rows)
-    cases = []
-    measured = zip(rows.to_dict("records"), scoring.scores(rows), scoring.errors(rows), strict=True)
-    for row, score, error in measured:
+    cases, maker = [], value_checksum(model.card)
+    numbers = scoring.scores(rows), scoring.errors(rows), cut_offs(rows, scoring, model.card)
+    for row, score, error, cut_off in zip(rows.to_dict("records"), *numbers, strict=True):
         cells = {str(name): cell for name, cell in row.items() if isinstance(cell, str)}
         case = Case(cells["id"], cells.get("patient", cells["id"]), owned[cells["id"]])
-        case.score, case.error = score, error
+        case.score, case.error, case.cut_off = score, error, cut_off
+        case.has_result, case.result = True, _result_key(folder, maker, case, cells)
         case.truth, case.predicted = (
             cells.get("truth"),
             cells.get("predicted", cells.get("risk_group")),
@@ -82,14 +90,40 @@ def list_cases(folder: Folder, model: ShownModel) -> dict[str, Any]:
         case.details = {name: cell for name, cell in cells.items() if name not in _NOT_DETAILS}
         case.flags = _flags(cells) | _quality_flags(cells, case.id)
         cases.append(case)
-    cases += _left_out(folder, cases)
+    for case in _left_out(folder, cases):
+        case.result = _result_key(folder, maker, case, {"model": model.label})
+        cases.append(case)
     _add_what_inputs_say(folder, model, cases)
     return {
         "score": scoring.label,
         "positive": scoring.positive,
+        "unit": _unit(folder, rows),
         "warning": _missing_headings(folder, model),
         "cases": list(map(vars, cases)),
     }
+
+
+def _result_key(folder: Folder, maker: str, case: Case, cells: Mapping[str, str]) -> str:
+    """Stored in review.csv, so what goes into it must not change from release to release."""
+    sources = [folder.sources[number] for number in case.sources]
+    inputs = [(source.id, source.number(f"{source.kind}_bytes")) for source in sources]
+    found = {name: _as_a_spreadsheet_keeps(cell) for name, cell in cells.items()}
+    # With a letter first, a spreadsheet never takes it for a number.
+    return f"r{value_checksum([maker, case.id, inputs, found])[:16]}"
+
+
+def _as_a_spreadsheet_keeps(cell: str) -> str:
+    with suppress(ValueError):
+        return f"{float(cell.replace(',', '.')):.4g}"
+    return cell.casefold()
+
+
+def _unit(folder: Folder, rows: pd.DataFrame) -> str:
+    """What each result is of. Outside a run, a bare slide stands in for its unknown patient."""
+    if folder.kind == "specimens":
+        return "specimen"
+    are_known = "fold" in rows or any(each.patient != each.id for each in folder.sources)
+    return "patient" if are_known and "patient" in rows and rows["patient"].is_unique else "case"
 
 
 def _missing_headings(folder: Folder, model: ShownModel) -> str:

@@ -6,7 +6,6 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 
-from pylorus.viewer.cases import list_cases
 from pylorus.viewer.endpoints import SQUARE, Handlers, application, pixels_response, square_at
 from pylorus.viewer.session import Session
 
@@ -24,12 +23,14 @@ def make_app(session: Session) -> Starlette:
             session.scene(source).layer(layer).legend()
         ),
         f"{source}/patch/{{x:int}}/{{y:int}}/{{span:int}}": api.patch,
+        f"{source}/normalised": lambda source: {"note": session.scene(source).colour_note()},
         f"{source}/annotations": lambda source: session.scene(source).annotations(),
         f"{source}/slices/{{axis:int}}/{{index:int}}": api.slice,
         f"{source}/cube": lambda source: pixels_response(session.scan(source).cube()),
         source: lambda source: session.open(source),
         "/folder": session.describe,
-        "/cases/{model:int}": lambda model: list_cases(session.folder, session.models[model]),
+        "/cases/{model:int}": lambda model: session.cases(model),
+        "/reviews": session.reviews.describe,
         "/specimen": api.specimen,
         "/report": api.report,
     }
@@ -37,6 +38,7 @@ def make_app(session: Session) -> Starlette:
         f"{source}/locate": lambda source, role, path: {
             "message": session.locate(source, role, path)
         },
+        "/review": session.review,
         "/specimen/preview": api.preview,
         "/specimen/save": session.save_layout,
     }

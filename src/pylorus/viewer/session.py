@@ -6,11 +6,14 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pylorus.core.checksums import value_checksum
 from pylorus.core.errors import InputError, PylorusError
-from pylorus.viewer.cases import find_models
+from pylorus.viewer.cases import find_models, list_cases
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.layers.model_maps import with_spare_colours
+from pylorus.viewer.layers.scales import Scales
 from pylorus.viewer.once import Recent
+from pylorus.viewer.reviews import Change, Reviews, subject_of
 from pylorus.viewer.scene import Scene
 from pylorus.viewer.sources import Viewable
 
@@ -25,6 +28,9 @@ class Session:
     def __init__(self, folder: Folder, redraw: Callable[[Folder], None] | None = None) -> None:
         self._redraw, self._saving = redraw, threading.Lock()
         self.folder, self.models = folder, find_models(folder)
+        self._scales, self.reviews = Scales(folder, self.models), Reviews(folder.path)
+        # Every result that a page was shown, since one may still be open on a specimen's old map.
+        self._subjects: dict[str, dict[str, str]] = {}
         self.scene = Recent(self._scene, 4)
         self.scan = Recent(self._scan, 2)
         self.specimen = Recent(self._specimen, 4)
@@ -38,11 +44,29 @@ class Session:
         folder = self.folder
         return {
             "name": folder.path.name,
+            "key": value_checksum([str(folder.path), [source.id for source in folder.sources]]),
             "kind": folder.kind,
             "report": folder.file("report.html") is not None,
             "models": [{"name": model.name, "label": model.label} for model in self.models],
             "sources": [{"id": source.id, "kind": source.kind} for source in folder.sources],
         }
+
+    def cases(self, number: int) -> dict[str, Any]:
+        model = self.models[number]
+        listed = list_cases(self.folder, model)
+        self._subjects |= {
+            case["result"]: subject_of(case, model.label) for case in listed["cases"]
+        }
+        return listed
+
+    def review(self, result: str, **change: Any) -> dict[str, str]:
+        if result not in self._subjects:
+            # The page may have kept the change from before this viewer started.
+            for number in range(len(self.models)):
+                self.cases(number)
+        if result not in self._subjects:
+            raise PylorusError("The result that it was about is no longer in this folder.")
+        return self.reviews.change(self._subjects[result], Change.parse(change, "the review"))
 
     def open(self, number: int) -> dict[str, Any]:
         """What is needed to show a source, or why it cannot be shown."""
@@ -80,6 +104,7 @@ class Session:
                 return {"message": f"{saved} {problem}", "redrawn": False}
             self.folder = Folder(self.folder.path)
             self.models = find_models(self.folder)
+            self._scales = Scales(self.folder, self.models)
             self.forget()
         return {"message": f"{saved} The report and its tables are up to date.", "redrawn": True}
 
@@ -89,7 +114,7 @@ class Session:
 
     def _scene(self, number: int) -> Scene:
         source = self.folder.sources[number]
-        return Scene(self.folder, self.models, source, partial(self._palette, source))
+        return Scene(self.folder, self.models, source, partial(self._palette, source), self._scales)
 
     def _scan(self, number: int) -> Scan:
         from pylorus.viewer.scan import Scan

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pylorus.core.checksums import is_intact
-from pylorus.core.errors import InputError
 from pylorus.report.style import COLOURS
 from pylorus.slides.reader import Slide
 from pylorus.slides.tile_map import LEGEND_FILE, TILES_FILE, TileMap
 from pylorus.viewer.cases import ShownModel
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.layers import Layer
-from pylorus.viewer.layers.tile_scores import ClassLayer, HeatLayer, Tiles, label_of
+from pylorus.viewer.layers.feature_maps import FeatureMaps
+from pylorus.viewer.layers.scales import Scales
+from pylorus.viewer.layers.shares import FindTissue
+from pylorus.viewer.layers.tile_scores import ClassLayer, HeatLayer, Tiles, is_chance, label_of
 from pylorus.viewer.once import once
-from pylorus.viewer.records import nested, read_rows
+from pylorus.viewer.records import nested
 from pylorus.viewer.sources import Viewable
 
 Palette = Callable[[Sequence[str]], dict[str, str]]
@@ -32,27 +33,82 @@ class Offer(NamedTuple):
     model: str = ""
 
 
-def stored_maps(
-    folder: Folder, source: Viewable, slide: Slide, palette: Palette | None
-) -> Iterator[Offer]:
-    """One model's maps lie in DIR/<id>; those of several, in DIR/<model>/<id>."""
-    if (path := folder.moved.files(source).get("tile_scores")) and path.is_file():
-        yield from _of_file(path, "", slide.mpp, palette)
+class Setting(NamedTuple):
+    """What all the maps of one input have in common."""
+
+    folder: Folder
+    source: Viewable
+    slide: Slide
+    tissue: FindTissue
+    scales: Scales
+
+
+class _Stored(NamedTuple):
+    tiles: Path
+    legend: Path
+
+
+def stored_maps(setting: Setting, palette: Palette | None) -> Iterator[Offer]:
+    folder, source = setting.folder, setting.source
+    if table := _own_table(folder, source):
+        yield from _of_file(setting, table, partial(_own_table, folder), "", "", palette)
     for model in ["", *folder.cards]:
         if mask := folder.file(model, source.id, "mask.tif"):
-            yield Offer("map", "Segmentation", partial(_segmentation, mask, slide), model)
+            yield Offer("map", "Segmentation", partial(_segmentation, mask, setting), model)
         elif path := folder.file(model, source.id, TILES_FILE):
-            yield from _of_file(path, model, slide.mpp)
-            for task in sorted(path.parent.glob("tasks/*.csv")):
-                if folder.file(str(task)):
-                    offers = _of_file(task, model, slide.mpp, legend=path.with_name(LEGEND_FILE))
-                    yield from (o._replace(name=f"{task.stem}: {o.name}") for o in offers)
+            tasks = {
+                f"tasks/{t.name}": f"{t.stem}: " for t in sorted(path.parent.glob("tasks/*.csv"))
+            }
+            for name, title in {TILES_FILE: "", **tasks}.items():
+                find = partial(_predicted_table, folder, model, name)
+                if table := find(source):
+                    yield from _of_file(setting, table, find, model, title)
 
 
-def run_maps(
-    folder: Folder, models: Sequence[ShownModel], source: Viewable, slide: Slide, palette: Palette
+def _own_table(folder: Folder, source: Viewable) -> _Stored | None:
+    path = folder.moved.files(source).get("tile_scores")
+    return _Stored(path, path.with_name(LEGEND_FILE)) if path and path.is_file() else None
+
+
+def _predicted_table(folder: Folder, model: str, name: str, source: Viewable) -> _Stored | None:
+    """One model's maps lie in DIR/<id>; those of several, in DIR/<model>/<id>."""
+    path = folder.file(model, source.id, name)
+    return _Stored(path, folder.path / model / source.id / LEGEND_FILE) if path else None
+
+
+def _of_file(
+    setting: Setting,
+    table: _Stored,
+    find: Callable[[Viewable], _Stored | None],
+    model: str,
+    title: str,
+    palette: Palette | None = None,
 ) -> Iterator[Offer]:
+    """`find` gives the like table of another input."""
+    first, mpp, scales = TileMap.read(*table, most_rows=1), setting.slide.mpp, setting.scales
+
+    def reader(column: str, source: Viewable) -> Callable[[], np.ndarray] | None:
+        other = find(source)
+        return (lambda: TileMap.read(*other).values[column].to_numpy(float)) if other else None
+
+    def heat(column: str) -> Layer:
+        shared = (
+            None
+            if is_chance(column)
+            else scales.limits(model, (title, column), partial(reader, column))
+        )
+        return HeatLayer(tiles(), column, shared=shared)
+
+    labels = {name: label_of(name, first.titles) for name in first.values}
+    tiles = once(lambda: Tiles.of(TileMap.read(*table), mpp))
+    colours = palette or partial(with_spare_colours, dict(first.colours))
+    classes = partial(_classes, tiles, colours, "", setting.tissue)
+    return (o._replace(name=title + o.name) for o in _offers(labels, classes, heat, model))
+
+
+def run_maps(setting: Setting, models: Sequence[ShownModel], palette: Palette) -> Iterator[Offer]:
     """A run keeps no maps, but it has its held-out tiles' scores, or its slides' features."""
+    source = setting.source
     for model in models:
         rows, tiling = model.rows, next(nested(model.card, "tiling"), None)
         if (
@@ -62,60 +118,38 @@ def run_maps(
         ):
             chances = [f"prob_{name}" for name in model.card["target"]["classes"]]
             table = rows.loc[own, ["x", "y", *chances]].astype(float)
-            table = table.assign(drawn=rows["truth"], span=round(tiling["size_um"] / slide.mpp))
-            tiles = once(partial(Tiles.of_table, table))
-            yield from _of_tiles(
-                tiles,
+            span = round(tiling["size_um"] / setting.slide.mpp)
+            tiles = once(partial(Tiles.of_table, table.assign(drawn=rows["truth"], span=span)))
+            yield from _offers(
                 {name: label_of(name, {}) for name in chances},
+                partial(_classes, tiles, palette, _OUT_OF_FOLD, setting.tissue),
+                partial(_held_out_heat, tiles),
                 model.name,
-                palette,
-                _OUT_OF_FOLD,
             )
-        if features := features_of(folder, model, source):
-            load = partial(_contribution_map, folder, model, source, features, slide.mpp)
-            yield Offer("map", "Heat map", load, model.name)
+        if (maps := FeatureMaps(setting.folder, model)).features(source):
+            yield Offer("map", "Heat map", partial(_of_features, setting, maps), model.name)
 
 
-def features_of(
-    folder: Folder, model: ShownModel, source: Viewable, kind: str = "features"
-) -> Path | None:
-    """The encoder's, or the "scout"'s."""
-    table = read_rows(folder.file("tables", f"{model.name}-features.csv"))
-    paths = table[kind][table["id"] == source.id].dropna() if kind in table else ()
-    return next((Path(path) for path in paths if Path(path).is_file()), None)
-
-
-def _of_file(
-    path: Path, model: str, mpp: float, palette: Palette | None = None, legend: Path | None = None
-) -> Iterator[Offer]:
-    legend = legend or path.with_name(LEGEND_FILE)
-    first = TileMap.read(path, legend, most_rows=1)
-    labels = {name: label_of(name, first.titles) for name in first.values}
-    tiles = once(lambda: Tiles.of(TileMap.read(path, legend), mpp))
-    return _of_tiles(
-        tiles, labels, model, palette or partial(with_spare_colours, dict(first.colours))
-    )
-
-
-def _of_tiles(
-    tiles: Callable[[], Tiles],
+def _offers(
     labels: Mapping[str, str],
+    classes: Callable[[], Layer],
+    heat: Callable[[str], Layer],
     model: str,
-    palette: Palette,
-    note: str = "",
 ) -> Iterator[Offer]:
-    def classes() -> Layer:
-        chances = tiles().chances
-        return ClassLayer(tiles(), chances.to_numpy(float), palette(list(chances)), note)
-
-    def heat(column: str) -> Layer:
-        return HeatLayer(tiles(), column, note)
-
     if any(name == "region" or name.startswith("prob_") for name in labels):
         yield Offer("map", "Classes", classes, model)
     for column, label in labels.items():
         if column != "region":
             yield Offer("map", label, partial(heat, column), model)
+
+
+def _classes(tiles: Callable[[], Tiles], palette: Palette, note: str, tissue: FindTissue) -> Layer:
+    chances = tiles().chances
+    return ClassLayer(tiles(), chances.to_numpy(float), palette(list(chances)), note, tissue)
+
+
+def _held_out_heat(tiles: Callable[[], Tiles], column: str) -> Layer:
+    return HeatLayer(tiles(), column, _OUT_OF_FOLD)
 
 
 def with_spare_colours(known: dict[str, str], names: Sequence[str]) -> dict[str, str]:
@@ -125,35 +159,20 @@ def with_spare_colours(known: dict[str, str], names: Sequence[str]) -> dict[str,
     return {name: known[name] for name in names}
 
 
-def _segmentation(mask: Path, slide: Slide) -> Layer:
+def _segmentation(mask: Path, setting: Setting) -> Layer:
     from pylorus.viewer.layers.segmentation import SegmentationLayer
 
-    return SegmentationLayer(mask, slide.size)
+    return SegmentationLayer(mask, setting.slide.size, setting.tissue)
 
 
-def _contribution_map(
-    folder: Folder, model: ShownModel, source: Viewable, path: Path, mpp: float
-) -> Layer:
-    from pylorus.learn.ensemble.model import Ensemble
-    from pylorus.learn.model_folder import stored_models
-    from pylorus.methods.base import load_model
-    from pylorus.slides.features import read_features
+def _of_features(setting: Setting, maps: FeatureMaps) -> Layer:
+    def reader(source: Viewable) -> Callable[[], np.ndarray] | None:
+        return (
+            (lambda: maps.of(source).values.iloc[:, 0].to_numpy(float))
+            if maps.features(source)
+            else None
+        )
 
-    features = read_features(path)
-    if features.coords is None:
-        raise InputError(f"{path.name} does not say where its tiles lie, so there is no map.")
-    _, fitted = load_model(stored_models(folder.path / "models" / model.name)[0], {})
-    assert isinstance(fitted, Ensemble)
-    made_for = fitted.slides.provenance if fitted.slides else None
-    if not (made_for and made_for.origin.matches(features.origin)):
-        raise InputError(f"{path} has been replaced by other features since this run.")
-    own = model.rows[model.rows["id"].isin([source.id, source.patient])]
-    scores = np.nan_to_num(own[fitted.target.score_columns].astype(float).mean().to_numpy())
-    scorer, glance = fitted.tile_scorer, features_of(folder, model, source, "scout")
-    if features.is_sample and fitted.scout and glance and is_intact(glance):
-        coarse = fitted.scout.glance.read(glance)
-        search = fitted.scout.search(coarse, features, scorer)
-        found = scorer.scouted_map(features, coarse.coords, search.estimate(), search.rows, scores)
-    else:
-        found = scorer.map_of(features, scores)
-    return HeatLayer(Tiles.of(found, mpp), found.values.columns[0], _FINAL_MODEL)
+    found = Tiles.of(maps.of(setting.source), setting.slide.mpp)
+    shared = setting.scales.limits(maps.model.name, "features", reader)
+    return HeatLayer(found, found.values.columns[0], _FINAL_MODEL, shared)

@@ -1,7 +1,7 @@
 """Nuclei: dots from afar, and their own outlines from close by."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -26,7 +26,11 @@ _BLOCK_BYTES = 1 << 24
 
 
 class NucleiLayer(Layer):
-    def __init__(self, table: Path, outlines: Path | None, classes: Sequence[str], slide: Slide):
+    def __init__(
+        self, table: Path, outlines: Path | None, model: Mapping[str, Sequence[str]], slide: Slide
+    ):
+        """`model` has its `classes`, and those of them that count as `lymphocytes`."""
+        classes, self._lymphocytes = model.get("classes", ()), model.get("lymphocytes", ())
         rows = pd.read_csv(
             table, dtype={"class": "category"}, keep_default_na=False, na_values={"area_um2": [""]}
         )
@@ -45,7 +49,14 @@ class NucleiLayer(Layer):
 
     def legend(self) -> dict[str, Any]:
         counts = np.bincount(self._values, minlength=len(self.palette) + 1)[1:]
-        return {"classes": class_keys(self.colours, [f"{count:,}" for count in counts])}
+        keys, counted = (
+            class_keys(self.colours, [f"{n:,}" for n in counts]),
+            " and ".join(self._lymphocytes),
+        )
+        return {
+            "classes": keys,
+            "note": counted and f"The results count {counted} nuclei as lymphocytes.",
+        }
 
     def paint(self, square: Square) -> np.ndarray:
         near, mpp = self._near(square), self.mpp * square.step

@@ -4,14 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import tifffile
 
 from pylorus.report.maps import colours_on_background
-from pylorus.report.wording import percent
 from pylorus.slides.formats.tiff_level import tiff_level
 from pylorus.slides.pyramid import View
 from pylorus.viewer.layers import Layer, class_keys
+from pylorus.viewer.layers.shares import FindTissue, shares
 from pylorus.viewer.slide_tiles import TILE_PX, Square
 
 _OVERVIEW_PX = 4096
@@ -20,8 +21,8 @@ _OVERVIEW_PX = 4096
 class SegmentationLayer(Layer):
     """The mask has no pyramid: from afar a thinned copy is shown, and close by the file itself."""
 
-    def __init__(self, path: Path, size: tuple[int, int]) -> None:
-        self._path, self._size = path, size
+    def __init__(self, path: Path, size: tuple[int, int], tissue: FindTissue) -> None:
+        self._path, self._size, self._tissue = path, size, tissue
         with tifffile.TiffFile(path) as file:
             page = file.pages.first
             named = json.loads(page.description)["classes"]
@@ -56,6 +57,9 @@ class SegmentationLayer(Layer):
         return part[ys - ys[0]][:, xs - xs[0]] + np.uint8(1)
 
     def legend(self) -> dict[str, Any]:
-        counts = np.bincount(self._overview.ravel(), minlength=len(self.palette) + 1)[1:]
-        shares = [percent(count / max(1, counts.sum())) for count in counts]
-        return {"classes": class_keys(self.colours, shares)}
+        labels, on_tissue = self._overview.astype(np.int16) - 1, None
+        if found := self._tissue():
+            size = found.mask.shape[::-1]
+            on_tissue = cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST)[found.mask]
+        amounts, note = shares(on_tissue, labels, len(self.palette))
+        return {"classes": class_keys(self.colours, amounts), "note": note}

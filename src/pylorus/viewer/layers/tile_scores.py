@@ -6,14 +6,35 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from pylorus.report.wording import percent
 from pylorus.slides.overlap import Mosaic, average_overlaps
 from pylorus.slides.tile_map import TileMap
 from pylorus.viewer.layers import Layer, class_keys
+from pylorus.viewer.layers.shares import FindTissue, shares
 from pylorus.viewer.slide_tiles import TILE_PX, Square
 
 _SHADES = cv2.applyColorMap(np.arange(1, 256, dtype=np.uint8)[:, None], cv2.COLORMAP_VIRIDIS)
 _VIRIDIS = [f"#{bgr[::-1].tobytes().hex()}" for bgr in _SHADES[:, 0]]
+# Blue and red, which colour-blind readers tell apart, with white at zero.
+_ENDS = np.array([(5, 80, 170), (247, 247, 247), (190, 25, 20)])
+_TWO_WAY = [
+    f"#{bytes(round(np.interp(shade, (0, 127, 254), channel)) for channel in _ENDS.T).hex()}"
+    for shade in range(255)
+]
+_CONTRIBUTION = "pull"
+_ZERO = "Zero is this slide's average tile: red raises its score, and blue lowers it."
+_ONE_SCALE = "All cases share this colour scale."
+
+type Limits = tuple[float, float]
+
+
+def is_chance(column: str) -> bool:
+    return column.startswith("prob_") or column == "score"
+
+
+def limits_of(values: np.ndarray) -> Limits | None:
+    """Without the few most extreme, which would leave the rest one colour."""
+    known = values[np.isfinite(values)]
+    return tuple(np.quantile(known, [0.005, 0.995]).tolist()) if len(known) else None
 
 
 def label_of(column: str, titles: Mapping[str, str]) -> str:
@@ -66,12 +87,20 @@ class Tiles(TileMap):
 class HeatLayer(Layer):
     palette = _VIRIDIS
 
-    def __init__(self, tiles: Tiles, column: str, note: str = "") -> None:
-        self.tiles, self.note, self.label = tiles, note, label_of(column, tiles.titles)
+    def __init__(
+        self, tiles: Tiles, column: str, note: str = "", shared: Limits | None = None
+    ) -> None:
+        """`shared` are the limits that other cases' maps have too."""
+        self.tiles, self.label = tiles, label_of(column, tiles.titles)
         self.values = tiles.values[column].to_numpy(float)
-        known = self.values[np.isfinite(self.values)]
-        is_chance = column.startswith("prob_") or column == "score" or not len(known)
-        self.limits = (0, 1) if is_chance else tuple(np.quantile(known, [0.005, 0.995]))
+        notes = [note, _ONE_SCALE if shared else ""]
+        low, high = (0, 1) if is_chance(column) else shared or limits_of(self.values) or (0, 1)
+        if column == _CONTRIBUTION:
+            high = max(-low, high) or 1
+            low, self.palette = -high, _TWO_WAY
+            notes.insert(0, _ZERO)
+        self.limits = low, high if high > low else low + 1
+        self.note = " ".join(filter(None, notes))
 
     def paint(self, square: Square) -> np.ndarray:
         mosaic = self.tiles.mosaic(self.values, square)
@@ -85,7 +114,7 @@ class HeatLayer(Layer):
         highest = self.tiles.telling("Highest", self.values, 8)
         lowest = self.tiles.telling("Lowest", self.values, 4, sign=-1)
         ramp = {
-            "ramp": [*self.palette[::16], self.palette[-1]],
+            "ramp": [self.palette[round(at)] for at in np.linspace(0, len(self.palette) - 1, 17)],
             "limits": self.limits,
             "label": self.label,
         }
@@ -94,10 +123,15 @@ class HeatLayer(Layer):
 
 class ClassLayer(Layer):
     def __init__(
-        self, tiles: Tiles, chances: np.ndarray, colours: Mapping[str, str], note: str = ""
+        self,
+        tiles: Tiles,
+        chances: np.ndarray,
+        colours: Mapping[str, str],
+        note: str = "",
+        tissue: FindTissue | None = None,
     ) -> None:
         self.tiles, self.chances, self.colours, self.note = tiles, chances, colours, note
-        self.palette = list(colours.values())
+        self.palette, self._tissue = list(colours.values()), tissue
 
     def paint(self, square: Square) -> np.ndarray:
         return (self.tiles.mosaic(self.chances, square).top_class() + 1).astype(np.uint8)
@@ -107,7 +141,7 @@ class ClassLayer(Layer):
 
     def legend(self) -> dict[str, Any]:
         top = np.where(np.isfinite(self.chances).all(1), self.chances.argmax(1), -1)
-        shares = [percent(float(np.mean(top == number))) for number in range(len(self.palette))]
+        amounts, of_what = shares(self._on_tissue(), top, len(self.palette))
         groups = [
             self.tiles.telling(
                 f"Most surely {name}", np.where(top == n, self.chances[:, n], np.nan), 4
@@ -115,5 +149,12 @@ class ClassLayer(Layer):
             for n, name in enumerate(self.colours)
         ]
         gallery = [group for group in groups if group["tiles"]]
-        keys = class_keys(self.colours, shares)
-        return {"classes": keys, "note": self.note, "span": self.tiles.span, "gallery": gallery}
+        keys, note = class_keys(self.colours, amounts), f"{self.note} {of_what}".strip()
+        return {"classes": keys, "note": note, "span": self.tiles.span, "gallery": gallery}
+
+    def _on_tissue(self) -> np.ndarray | None:
+        if not (found := self._tissue and self._tissue()):
+            return None
+        places = self.tiles.coords, self.tiles.span
+        mosaic = average_overlaps(*places, self.chances, found.mask.shape, found.size)
+        return mosaic.top_class()[found.mask]

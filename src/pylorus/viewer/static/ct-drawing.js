@@ -49,12 +49,20 @@ function edges({ marks, width, height }, bit) {
   return path;
 }
 
+export const cutsCube = ({ scan: { cube }, axis }, { index }) => cube.from[axis] <= index + 0.5 && index + 0.5 <= cube.to[axis];
+
 export function drawSlice(canvas, view, slice, hidden) {
   const { clientWidth: width, clientHeight: height } = canvas;
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   const context = canvas.getContext("2d");
-  const matrix = toScreen(canvas, view);
   context.scale(devicePixelRatio, devicePixelRatio);
+  paintSlice(context, canvas, view, slice, hidden);
+}
+
+/** Over an area of `clientWidth` by `clientHeight`. */
+export function paintSlice(context, area, view, slice, hidden) {
+  const { clientWidth: width, clientHeight: height } = area;
+  const matrix = toScreen(area, view);
   context.save();
   context.transform(matrix.a, 0, 0, matrix.d, matrix.e, matrix.f);
   context.drawImage(windowed(slice.width, slice.height, (row, column) => slice.units[row * slice.width + column], view.window), 0, 0);
@@ -63,9 +71,7 @@ export function drawSlice(canvas, view, slice, hidden) {
   const { down, across, sides } = PLANES[view.axis];
   const { from, to } = view.scan.cube;
   const cube = new Path2D();
-  if (from[view.axis] <= slice.index + 0.5 && slice.index + 0.5 <= to[view.axis]) {
-    cube.rect(from[across], from[down], to[across] - from[across], to[down] - from[down]);
-  }
+  if (cutsCube(view, slice)) cube.rect(from[across], from[down], to[across] - from[across], to[down] - from[down]);
   for (const [name, path] of [["Cube", cube], ["Second outline", edges(slice, 2)], ["Outline", edges(slice, 1)]]) {
     const placed = new Path2D();
     placed.addPath(path, matrix);

@@ -24,8 +24,11 @@ function build(create, selector, { style = {}, ...attributes }, children) {
   return fill(element, children);
 }
 
+/** A button that has the keyboard hands it to the new one of the same name. */
 export function fill(element, ...children) {
+  const focused = element.querySelector("button:focus-visible");
   element.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  if (focused) [...element.querySelectorAll("button")].find((each) => each.textContent === focused.textContent)?.focus();
   return element;
 }
 
@@ -51,6 +54,14 @@ export function number(value) {
   if (typeof value !== "number") return value ?? "";
   const decimals = Math.abs(value) >= 100 ? 0 : Math.abs(value) >= 10 ? 1 : 2;
   return value.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+}
+
+/** With more decimals near 0 and 1, where a sure model's scores would all read alike. */
+export function score(value) {
+  const gap = typeof value === "number" && value > 0 && value < 1 && Math.min(value, 1 - value);
+  if (!gap || gap >= (value < 0.5 ? 0.1 : 0.01)) return number(value);
+  if (gap < 1e-5) return value < 0.5 ? "<0.00001" : ">0.99999";
+  return value.toFixed(Math.min(5, 1 - Math.floor(Math.log10(gap))));
 }
 
 /** Follows a press until it ends. `move` and `end` get how far the pointer has gone. */

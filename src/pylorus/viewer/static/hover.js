@@ -1,11 +1,11 @@
 // The numbers of the tile under the pointer.
 import { get, unhurried } from "./api.js";
-import { byId, facts, fill, make, number } from "./dom.js";
+import { byId, facts, fill, make, score } from "./dom.js";
 import { box, map } from "./slide-map.js";
 
 const GAP_PX = 16;
 const card = byId("hover");
-const square = L.rectangle(box(0, 0, 1, 1), { pane: "marks", color: "white", weight: 2, fill: false, interactive: false });
+const square = L.rectangle(box(0, 0, 1, 1), { pane: "marks", color: "white", weight: 2, fill: false, interactive: false, followsPointer: true });
 let layer = null;
 let pointer = null;
 
@@ -32,7 +32,7 @@ const ask = unhurried(async ({ lng, lat }) => {
   square.setBounds(box(x, y, x + span, y + span)).addTo(map);
   fill(
     card,
-    make("dl.facts", {}, facts(found.values.map(([name, value]) => [name, number(value)]))),
+    make("dl.facts", {}, facts(found.values.map(([name, value]) => [name, score(value)]))),
     found.tiles > 1 && make("p.note", {}, `Mean of ${found.tiles} overlapping tiles`),
   );
   card.hidden = false;

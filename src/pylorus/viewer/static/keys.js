@@ -1,6 +1,23 @@
 // The keyboard. Whatever is being typed in, or a control's own key, is left alone.
 import { byId } from "./dom.js";
 
+const PAN_PX = 200;
+
+/** `pan` gets how far to move the view, to the right and down. */
+export const panKeys = (pan) => ({
+  "Shift+ArrowLeft": () => pan(-PAN_PX, 0),
+  "Shift+ArrowRight": () => pan(PAN_PX, 0),
+  "Shift+ArrowUp": () => pan(0, -PAN_PX),
+  "Shift+ArrowDown": () => pan(0, PAN_PX),
+});
+
+/** The action for the space bar. `changed` is told when it goes down and when it is let go. */
+export function whileSpaceHeld(changed) {
+  addEventListener("keyup", (event) => event.key === " " && changed(false));
+  addEventListener("blur", () => changed(false));
+  return () => changed(true);
+}
+
 export function watchKeys(actions) {
   const dialog = byId("keys");
   byId("show-keys").onclick = () => dialog.showModal();
@@ -19,7 +36,7 @@ export function watchKeys(actions) {
     if (key === "Escape") return target.blur();
     const leavesSearch = target.id === "search" && ["ArrowDown", "Enter"].includes(key);
     if (leavesSearch) target.blur();
-    else if (target.matches("select, input:not([type=checkbox])")) return;
+    else if (target.matches("select, textarea, input:not([type=checkbox])")) return;
     else if (key === " " && target.matches("button, input, summary")) return;
     const name = leavesSearch ? "ArrowDown" : key.length === 1 ? key.toLowerCase() : (event.shiftKey ? "Shift+" : "") + key;
     const action = { "?": () => dialog.showModal(), "/": () => byId("search").focus(), ...actions() }[name];

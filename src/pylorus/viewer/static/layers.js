@@ -3,6 +3,7 @@ import { get, turns } from "./api.js";
 import { byId, fill, make, options, warning } from "./dom.js";
 import { showGallery } from "./gallery.js";
 import { probeWith } from "./hover.js";
+import { keep } from "./kept.js";
 import { legend } from "./legend.js";
 import { box, fit, map, squares } from "./slide-map.js";
 
@@ -15,25 +16,39 @@ const GROUPS = {
   tissue: group("Tissue and artefacts", false, 0.7),
 };
 
-export function showLayers(source, slide, model) {
+keep(
+  "layers",
+  () => Object.entries(GROUPS).map(([kind, { on, opacity, name, hidden }]) => [kind, { on, opacity, name }, [...hidden]]),
+  (kept) => kept.forEach(([kind, settings, hidden]) => Object.assign(GROUPS[kind], settings, { hidden: new Set(hidden) })),
+);
+
+/** `mayMove` lets a layer choose where the view starts. */
+export function showLayers(source, slide, model, mayMove) {
   const offered = slide.layers.map((layer, number) => ({ ...layer, url: `sources/${source}/layers/${number}` }));
   if (slide.annotated) offered.push({ group: "annotations", name: "", url: `sources/${source}/annotations` });
   fill(byId("layers"), Object.keys(GROUPS).map((kind) => {
     const own = offered.filter((layer) => layer.group === kind);
-    return own.length && controls(kind, own, slide, model);
+    return own.length && controls(kind, own, slide, model, mayMove);
   }), make("p.note", {}, slide.hint));
 }
 
 export function hideLayers() {
   for (const state of Object.values(GROUPS)) {
     state.turn();
-    state.checkbox = null;
+    state.checkbox = state.about = null;
   }
   probeWith(null);
   showGallery(null);
 }
 
 export const toggleLayer = (kind) => GROUPS[kind].checkbox?.click();
+
+/** The legends of what is drawn, for a picture. */
+export function layerKeys() {
+  return Object.values(GROUPS).filter(({ about }) => about).map(({ title, about, hidden }) => (
+    { ...about, title, classes: about.classes?.filter(({ name }) => !hidden.has(name)) }
+  ));
+}
 
 /** A map thins out as its tiles fill the screen: that is when the tissue itself is wanted. */
 function fade(kind) {
@@ -43,7 +58,7 @@ function fade(kind) {
 }
 map.on("zoom", () => fade("map"));
 
-function controls(kind, layers, slide, model) {
+function controls(kind, layers, slide, model, mayMove) {
   const state = GROUPS[kind];
   const body = make("div.layer");
   const opacity = make("input", {
@@ -65,10 +80,11 @@ function controls(kind, layers, slide, model) {
     const isCurrent = state.turn();
     const { url } = layers[select.value];
     drawn?.remove();
+    state.about = null;
     opacity.hidden = !state.on;
     select.hidden = !state.on || layers.length < 2;
     fill(body, state.on && make("p.note", {}, "Reading…"));
-    if (kind === "map") probeWith(null), showGallery(null);
+    if (kind === "map") probeWith(null);
     if (!state.on) return;
     try {
       const about = await get(url);
@@ -79,12 +95,14 @@ function controls(kind, layers, slide, model) {
         fill(body, legend(about, state.hidden, (name) => (state.hidden.delete(name) || state.hidden.add(name), paint())));
       };
       paint();
-      state.span = about.span;
+      Object.assign(state, { about, span: about.span });
       fade(kind);
-      if (about.focus) fit(box(...about.focus), false);
-      if (kind === "map") probeWith(url), showGallery(slide.pixels && url.replace(/layers.*/, "patch"), about.gallery);
+      if (about.focus && mayMove) fit(box(...about.focus), false);
+      if (kind === "map") probeWith(url), showGallery(url, slide.pixels && url.replace(/layers.*/, "patch"), about.gallery);
     } catch (error) {
-      if (isCurrent()) fill(body, warning(error.message));
+      if (!isCurrent()) return;
+      fill(body, warning(error.message));
+      if (kind === "map") showGallery(null);
     }
   }
 
@@ -101,7 +119,7 @@ function painted(url, { classes = [] }, slide, kind) {
 function outlines({ shapes, classes }, hidden) {
   const renderer = L.canvas({ pane: "annotations", padding: 0.3 });
   const drawn = shapes.filter((shape) => !hidden.has(classes[shape.class].name)).map((shape) => {
-    const style = { color: classes[shape.class].colour, weight: 2.5, fill: false, renderer, interactive: false };
+    const style = { pane: "annotations", color: classes[shape.class].colour, weight: 2.5, fill: false, renderer, interactive: false };
     const pointToLayer = (_, at) => L.circleMarker(at, { ...style, fill: true, radius: 4 });
     return L.GeoJSON.geometryToLayer(JSON.parse(shape.geometry), { ...style, pointToLayer });
   });

@@ -25,15 +25,19 @@ export function showNavigation(source, opened) {
   drawOverview();
 }
 
-function drawScale() {
+/** The longest bar of a round length that is within so many of the page's pixels. */
+export function scaleBar(most) {
   const perPixel = (slide.mpp ?? 1) / 2 ** map.getZoom();
-  const length = roundLength(BAR_PX * perPixel);
-  const power = UM_AT_1X / perPixel;
+  const length = roundLength(most * perPixel);
   const metric = length >= 1000 ? `${length / 1000} mm` : `${length} µm`;
-  byId("scale-bar").style.width = `${length / perPixel}px`;
-  byId("scale-text").textContent = slide.mpp
-    ? `${metric} · ${Number(power.toPrecision(2))}×`
-    : `${length.toLocaleString("en")} px · scale unknown`;
+  const text = slide.mpp ? metric : `${length.toLocaleString("en")} px · scale unknown`;
+  return { pixels: length / perPixel, text, power: Number((UM_AT_1X / perPixel).toPrecision(2)) };
+}
+
+function drawScale() {
+  const { pixels, text, power } = scaleBar(BAR_PX);
+  byId("scale-bar").style.width = `${pixels}px`;
+  byId("scale-text").textContent = slide.mpp ? `${text} · ${power}×` : text;
   const powers = slide.mpp ? POWERS.filter((each) => zoomAt(each) > map.getMinZoom() + 1 && zoomAt(each) <= 1.1) : [];
   const actions = [
     () => fit(box(0, 0, ...slide.size)),
@@ -42,7 +46,7 @@ function drawScale() {
     ...powers.map((each) => () => map.setZoom(zoomAt(each))),
   ];
   const labels = ["Whole", "−", "+", ...powers.map((each) => `${each}×`)];
-  const current = labels.indexOf(`${Number(power.toPrecision(2))}×`);
+  const current = labels.indexOf(`${power}×`);
   choices(byId("magnifications"), labels, current, (index) => actions[index]());
 }
 

@@ -3,6 +3,11 @@ import { byId } from "./dom.js";
 
 const DENSE = devicePixelRatio > 1.4 ? 1 : 0; // A sharp screen gets twice the pixels.
 const FINEST_ZOOM = 3;
+// Hatching for a square that did not come, since white would pass for glass.
+const HATCHED = `data:image/svg+xml,${encodeURIComponent(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 512 512">
+  <pattern id="p" width="16" height="16" patternUnits="userSpaceOnUse">
+  <path d="M0 0h16v16H0z" fill="#c9d0d7"/><path d="M0 16L16 0" stroke="#5d6975"/></pattern>
+  <path d="M0 0h512v512H0z" fill="url(#p)"/></svg>`)}`;
 
 export const point = (x, y) => L.latLng(y, x);
 export const box = (left, top, right, bottom) => L.latLngBounds(point(left, top), point(right, bottom));
@@ -29,7 +34,10 @@ new ResizeObserver(() => map.invalidateSize()).observe(byId("slide"));
 
 const Squares = L.TileLayer.extend({
   getTileUrl({ x, y, z }) {
-    return `${this._url}/${-z - DENSE}/${x}/${y}${this.options.query}`;
+    return this.squareUrl(-z - DENSE, x, y);
+  },
+  squareUrl(level, column, row) {
+    return `${this._url}/${level}/${column}/${row}${this.options.query}`;
   },
 });
 
@@ -38,13 +46,16 @@ export function squares(url, slide, { pane = "tilePane", query = "", drawn = fal
   return new Squares(url, {
     pane,
     query,
+    drawn,
+    tile: slide.tile,
+    errorTileUrl: drawn ? "" : HATCHED,
     tileSize: slide.tile >> DENSE,
     bounds: box(0, 0, ...slide.size),
     minZoom: -20,
     maxNativeZoom: drawn ? FINEST_ZOOM - DENSE : -DENSE,
     updateWhenZooming: false,
     updateInterval: 100,
-  });
+  }).on("tileerror", () => map.fire("squareerror"));
 }
 
 export function fit(bounds, animate = true) {

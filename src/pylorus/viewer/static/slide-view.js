@@ -2,46 +2,51 @@
 import { nextColour, showColour } from "./colour.js";
 import { byId } from "./dom.js";
 import { nextInGallery } from "./gallery.js";
+import { keptMap } from "./kept.js";
+import { panKeys, whileSpaceHeld } from "./keys.js";
 import { hideLayers, showLayers, toggleLayer } from "./layers.js";
 import { showNavigation } from "./navigation.js";
 import { fit, frame, map } from "./slide-map.js";
+import { slidePicture } from "./slide-picture.js";
 
-const PAN_PX = 200;
-let whole = null;
+const lastSeen = keptMap("slides");
+let [whole, shown] = [];
 
-export function showSlide(source, slide, model) {
+/** With `isReturn`, the view is as it was left. */
+export function showSlide(source, slide, model, isReturn) {
   byId("slide-stage").hidden = byId("slide-tools").hidden = false;
   whole = frame(slide);
+  const seen = isReturn && lastSeen.get(source);
+  if (seen) map.setView(seen.centre, seen.zoom, { reset: true });
+  else lastSeen.delete(source);
+  shown = source;
   L.rectangle(whole, { color: "#c9d0d7", weight: 1, fill: false, interactive: false }).addTo(map);
   showColour(source, slide);
   showNavigation(source, slide);
-  showLayers(source, slide, model);
+  showLayers(source, slide, model, !seen);
+  return { keys: KEYS, picture: () => slidePicture(whole) };
 }
 
 export function hideSlide() {
+  shown = undefined;
   byId("slide-stage").hidden = byId("slide-tools").hidden = true;
   hideLayers();
   map.eachLayer((layer) => layer instanceof L.Renderer || layer.remove());
 }
 
-const bare = (hidden) => map.getContainer().classList.toggle("bare", hidden);
-addEventListener("keyup", (event) => event.key === " " && bare(false));
-addEventListener("blur", () => bare(false));
+map.on("moveend", () => shown !== undefined && lastSeen.set(shown, { centre: map.getCenter(), zoom: map.getZoom() }));
 
-export const SLIDE_KEYS = {
+const KEYS = {
   "+": () => map.zoomIn(),
   "=": () => map.zoomIn(),
   "-": () => map.zoomOut(),
   0: () => fit(whole),
-  "Shift+ArrowLeft": () => map.panBy([-PAN_PX, 0]),
-  "Shift+ArrowRight": () => map.panBy([PAN_PX, 0]),
-  "Shift+ArrowUp": () => map.panBy([0, -PAN_PX]),
-  "Shift+ArrowDown": () => map.panBy([0, PAN_PX]),
+  ...panKeys((right, lower) => map.panBy([right, lower])),
   m: () => toggleLayer("map"),
   n: () => toggleLayer("nuclei"),
   a: () => toggleLayer("annotations"),
   t: () => toggleLayer("tissue"),
   c: nextColour,
   g: nextInGallery,
-  " ": () => bare(true),
+  " ": whileSpaceHeld((isHeld) => map.getContainer().classList.toggle("bare", isHeld)),
 };

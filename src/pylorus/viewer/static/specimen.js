@@ -1,12 +1,14 @@
 // An ESD specimen beside its slides: going to places, correcting the layout, and saving it.
 import { post, queuedGet, turns } from "./api.js";
 import { byId, facts, fill, make, warning } from "./dom.js";
+import { keep } from "./kept.js";
 import { flipped, moved, sameStrip, shifted } from "./layout-edits.js";
 import { classKeys } from "./legend.js";
 import { zoomAt } from "./navigation.js";
 import { map, point } from "./slide-map.js";
 import { drawSpecimen } from "./specimen-map.js";
 import { onMap, onSlide, starts } from "./specimen-places.js";
+import { hasStopped } from "./stopped.js";
 
 const SHIFT_MM = 0.5;
 const NEAR_UM = 1500;
@@ -21,6 +23,13 @@ let [draft, drawing, markPlace, shown, openSource, listAgain, isSaving] = [];
 
 const layoutOf = ({ steps }) => steps.at(-1);
 const isUnsaved = (each) => JSON.stringify(layoutOf(each)) !== JSON.stringify(each.saved);
+
+// Otherwise a reload is the way to drop corrections, and to see a layout that was changed elsewhere.
+keep(
+  "specimens",
+  () => (hasStopped() ? [...drafts.values()].filter(isUnsaved) : []),
+  (kept) => kept.forEach((each) => drafts.set(each.name, each)),
+);
 
 export async function showSpecimen(name, open, list) {
   const isCurrent = turn();
