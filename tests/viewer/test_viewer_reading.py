@@ -1,5 +1,7 @@
 """Reading through cases in Chromium: reviews, pictures, and keeping one's place."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,13 @@ from pylorus.results.inputs import write_inputs
 OUTLINE, INK = (255, 200, 0), (28, 37, 48)
 
 
+@pytest.fixture
+def unmapped(results):
+    """Quicker to show."""
+    shutil.rmtree(results / "a")
+    return results
+
+
 def picture(page):
     with page.expect_download() as download:
         page.get_by_role("button", name="Save picture").click()
@@ -26,8 +35,8 @@ def has(pixels, colour):
     return (np.abs(pixels - np.array(colour)).max(axis=2) < 10).any()
 
 
-def test_reviews_outlast_a_reload_and_a_second_tab(results, serve, open_page, marks):
-    url = serve(results).url
+def test_reviews_outlast_a_reload_and_a_second_tab(unmapped, serve, open_page, marks):
+    url = serve(unmapped).url
     page, other = opened(open_page(url)), opened(open_page(url))
     page.keyboard.type(f"yw{marks.odd_id} jd")  # Within a note, keys are only letters.
     page.reload()
@@ -46,9 +55,10 @@ def test_reviews_outlast_a_reload_and_a_second_tab(results, serve, open_page, ma
     expect(page.locator(".case b")).to_have_text(["NA"])
 
 
-def test_a_reload_and_back_return_to_the_same_place(results, serve, open_page):
-    page = opened(open_page(serve(results).url))
+def test_a_reload_and_back_return_to_the_same_place(unmapped, serve, open_page):
+    page = opened(open_page(serve(unmapped).url))
     name, scale = page.locator("#case-name"), page.locator("#scale-text")
+    page.get_by_role("checkbox", name="Annotations").uncheck()
     page.get_by_label("Truth").select_option("pos")
     page.get_by_label("Sort by").select_option("error")
     page.locator("#sources button", has_text="a2").click()
@@ -67,11 +77,13 @@ def test_a_reload_and_back_return_to_the_same_place(results, serve, open_page):
     page.go_back()
     expect(name).to_have_text("007")
     expect(scale).to_have_text("50 µm · 20×")
+    page.keyboard.press("ArrowLeft")
+    expect(page.get_by_role("checkbox", name="Annotations")).not_to_be_checked()
 
 
-def test_a_stopped_viewer_says_so_and_its_successor_saves_the_note(results, browser):
+def test_a_stopped_viewer_says_so_and_its_successor_saves_the_note(unmapped, browser):
     with browser.new_page() as page:
-        with pylorus.view(results, browser=False) as first:
+        with pylorus.view(unmapped, browser=False) as first:
             page.goto(first.url)
             opened(page).keyboard.press("j")
             expect(page.locator("#case-name")).to_have_text("NA")
@@ -79,14 +91,14 @@ def test_a_stopped_viewer_says_so_and_its_successor_saves_the_note(results, brow
         page.get_by_role("button", name="40×").click()
         expect(page.locator("#stopped")).to_contain_text(f"--port {first.port}")
         assert np.median(seen(page)) < 220  # Glass is white.
-        with pylorus.view(results, port=first.port, browser=False) as second:
+        with pylorus.view(unmapped, port=first.port, browser=False) as second:
             page.get_by_label("Note").fill("Written meanwhile")
             expect(page.locator("#review-status")).to_contain_text(
                 "Not saved. The viewer has stopped"
             )
             page.goto(second.url)
             expect(page.locator("#review-status")).to_have_text("Saved in review.csv.")
-    rows = pd.read_csv(results / "review.csv", keep_default_na=False)
+    rows = pd.read_csv(unmapped / "review.csv", keep_default_na=False)
     assert rows[["id", "note"]].to_numpy().tolist() == [["NA", "Written meanwhile"]]
 
 
@@ -116,6 +128,7 @@ def test_errors_scores_tabs_and_buttons_can_be_read(tmp_path, slide, serve, open
 
 def test_a_picture_has_the_layers_a_true_scale_bar_and_the_legend(results, serve, open_page, marks):
     page = opened(open_page(serve(results).url))
+    expect(page.locator("#layer-map")).to_contain_text("Shares are of")
     page.get_by_label("Opacity of Model's map").fill("1")
     page.get_by_role("button", name="10×").click()
     expect(page.locator("#scale-text")).to_have_text("100 µm · 10×")

@@ -20,6 +20,9 @@ def make_app(session: Session) -> Starlette:
         f"{source}/layers/{{layer:int}}/{SQUARE}": api.layer_tile,
         f"{source}/layers/{{layer:int}}/probe": api.probe,
         f"{source}/layers/{{layer:int}}": lambda source, layer: (
+            session.scene(source).layer(layer).first_legend()
+        ),
+        f"{source}/layers/{{layer:int}}/legend": lambda source, layer: (
             session.scene(source).layer(layer).legend()
         ),
         f"{source}/patch/{{x:int}}/{{y:int}}/{{span:int}}": api.patch,

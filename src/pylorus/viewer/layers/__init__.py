@@ -23,6 +23,10 @@ class Layer(ABC):
     def legend(self) -> dict[str, Any]:
         """`classes`, or a `ramp` with its `limits`; perhaps a `note` and a `gallery`."""
 
+    def first_legend(self) -> dict[str, Any]:
+        """Enough to show the layer at once. It is `pending` where `legend` takes seconds more."""
+        return self.legend()
+
     def probe(self, x: float, y: float) -> dict[str, Any] | None:
         """What lies under the pointer."""
         return None

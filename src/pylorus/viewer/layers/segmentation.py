@@ -56,6 +56,9 @@ class SegmentationLayer(Layer):
         # Both the background and "not assessed" are 255, which wraps to clear.
         return part[ys - ys[0]][:, xs - xs[0]] + np.uint8(1)
 
+    def first_legend(self) -> dict[str, Any]:
+        return {"classes": class_keys(self.colours), "pending": True}
+
     def legend(self) -> dict[str, Any]:
         labels, on_tissue = self._overview.astype(np.int16) - 1, None
         if found := self._tissue():

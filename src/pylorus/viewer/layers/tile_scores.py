@@ -139,9 +139,19 @@ class ClassLayer(Layer):
     def probe(self, x: float, y: float) -> dict[str, Any] | None:
         return self.tiles.probe(x, y)
 
+    def first_legend(self) -> dict[str, Any]:
+        return self._without_shares() | {"pending": True}
+
     def legend(self) -> dict[str, Any]:
-        top = np.where(np.isfinite(self.chances).all(1), self.chances.argmax(1), -1)
-        amounts, of_what = shares(self._on_tissue(), top, len(self.palette))
+        amounts, of_what = shares(self._on_tissue(), self._top(), len(self.palette))
+        keys, note = class_keys(self.colours, amounts), f"{self.note} {of_what}".strip()
+        return self._without_shares() | {"classes": keys, "note": note}
+
+    def _top(self) -> np.ndarray:
+        return np.where(np.isfinite(self.chances).all(1), self.chances.argmax(1), -1)
+
+    def _without_shares(self) -> dict[str, Any]:
+        top = self._top()
         groups = [
             self.tiles.telling(
                 f"Most surely {name}", np.where(top == n, self.chances[:, n], np.nan), 4
@@ -149,8 +159,8 @@ class ClassLayer(Layer):
             for n, name in enumerate(self.colours)
         ]
         gallery = [group for group in groups if group["tiles"]]
-        keys, note = class_keys(self.colours, amounts), f"{self.note} {of_what}".strip()
-        return {"classes": keys, "note": note, "span": self.tiles.span, "gallery": gallery}
+        keys = class_keys(self.colours)
+        return {"classes": keys, "note": self.note, "span": self.tiles.span, "gallery": gallery}
 
     def _on_tissue(self) -> np.ndarray | None:
         if not (found := self._tissue and self._tissue()):

@@ -1,5 +1,5 @@
 // A switch, an opacity and a legend for each kind of layer. They are kept from case to case.
-import { get, turns } from "./api.js";
+import { get, queuedGet, turns } from "./api.js";
 import { byId, fill, make, options, warning } from "./dom.js";
 import { showGallery } from "./gallery.js";
 import { probeWith } from "./hover.js";
@@ -8,6 +8,7 @@ import { legend } from "./legend.js";
 import { box, fit, map, squares } from "./slide-map.js";
 
 const THINS_FROM_PX = 130;
+const getFullLegend = queuedGet(); // Shares wait for the tissue to be found, which takes seconds.
 const group = (title, on, opacity) => ({ title, on, opacity, hidden: new Set(), turn: turns() });
 const GROUPS = {
   map: group("Model's map", true, 0.45),
@@ -89,16 +90,20 @@ function controls(kind, layers, slide, model, mayMove) {
     try {
       const about = await get(url);
       if (!isCurrent()) return;
+      const toggle = (name) => (state.hidden.delete(name) || state.hidden.add(name), paint());
+      const explain = () => fill(body, legend(about, state.hidden, toggle));
       const paint = () => {
         drawn?.remove();
         drawn = (about.shapes ? outlines(about, state.hidden) : painted(url, about, slide, kind)).addTo(map);
-        fill(body, legend(about, state.hidden, (name) => (state.hidden.delete(name) || state.hidden.add(name), paint())));
+        explain();
       };
       paint();
       Object.assign(state, { about, span: about.span });
       fade(kind);
       if (about.focus && mayMove) fit(box(...about.focus), false);
       if (kind === "map") probeWith(url), showGallery(url, slide.pixels && url.replace(/layers.*/, "patch"), about.gallery);
+      const full = about.pending && (await getFullLegend(`${url}/legend`, isCurrent).catch((error) => ({ note: error.message })));
+      if (full && isCurrent()) Object.assign(about, full), explain();
     } catch (error) {
       if (!isCurrent()) return;
       fill(body, warning(error.message));
