@@ -8,12 +8,9 @@ from pylorus.core.options import CtOptions
 from pylorus.ct.cube import cube_sides, cut_cube
 from pylorus.ct.lesion import read_lesions
 from pylorus.ct.measures import Cube
-from pylorus.ct.preview import LUNG, SOFT_TISSUE, caption, suited_window
+from pylorus.ct.preview import WINDOWS, as_integers, caption, suited_window
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.sources import Viewable
-
-# From the lowest to the highest Hounsfield unit shown.
-_WINDOWS = {"Soft tissue": SOFT_TISSUE, "Liver": (-15, 135), "Lung": LUNG, "Bone": (-500, 1300)}
 
 
 class Scan:
@@ -49,7 +46,7 @@ class Scan:
             ],
             "largest": [a.argmax() + part.start for a, part in zip(areas, lesion.box, strict=True)],
             "readings": len(self._readings),
-            "windows": _WINDOWS,
+            "windows": WINDOWS,
             "window": suited_window(ct.voxels.take(largest, axis), lesion.mask.take(largest, axis)),
             "cube": {"from": centre - half, "to": centre + half, "size": self._cube.size}
             | {"used": self._is_used},
@@ -60,11 +57,7 @@ class Scan:
         """Hounsfield units as 16-bit integers, then a byte for each pixel with a bit per outline."""
         where = (slice(None),) * axis + (index,)
         marks = sum(each.mask[where].astype(np.uint8) << n for n, each in enumerate(self._readings))
-        return _as_integers(self._lesion.ct.voxels[where]) + np.asarray(marks, np.uint8).tobytes()
+        return as_integers(self._lesion.ct.voxels[where]) + np.asarray(marks, np.uint8).tobytes()
 
     def cube(self) -> bytes:
-        return _as_integers(cut_cube(self._lesion, self._cube.size, self._cube.margin_mm))
-
-
-def _as_integers(voxels: np.ndarray) -> bytes:
-    return np.rint(voxels.astype(np.float32)).clip(-32768, 32767).astype("<i2").tobytes()
+        return as_integers(cut_cube(self._lesion, self._cube.size, self._cube.margin_mm))

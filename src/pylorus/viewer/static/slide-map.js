@@ -1,5 +1,6 @@
 // The zoomable slide. Its coordinates are level-0 pixels, and at zoom 0 each is one on the screen.
 import { byId } from "./dom.js";
+import { panKeys, whileSpaceHeld } from "./keys.js";
 
 const DENSE = devicePixelRatio > 1.4 ? 1 : 0; // A sharp screen gets twice the pixels.
 const FINEST_ZOOM = 3;
@@ -73,3 +74,13 @@ export function frame(slide) {
   map.setView(whole.getCenter(), zoom, { reset: true });
   return whole;
 }
+
+/** The keys that every page with a slide has. `whole` gives the slide's bounds. */
+export const mapKeys = (whole) => ({
+  "+": () => map.zoomIn(),
+  "=": () => map.zoomIn(),
+  "-": () => map.zoomOut(),
+  0: () => whole() && fit(whole()),
+  ...panKeys((right, lower) => map.panBy([right, lower])),
+  " ": whileSpaceHeld((isHeld) => map.getContainer().classList.toggle("bare", isHeld)),
+});

@@ -3,10 +3,9 @@ import { nextColour, showColour } from "./colour.js";
 import { byId } from "./dom.js";
 import { nextInGallery } from "./gallery.js";
 import { keptMap } from "./kept.js";
-import { panKeys, whileSpaceHeld } from "./keys.js";
 import { hideLayers, showLayers, toggleLayer } from "./layers.js";
 import { showNavigation } from "./navigation.js";
-import { fit, frame, map } from "./slide-map.js";
+import { frame, map, mapKeys } from "./slide-map.js";
 import { slidePicture } from "./slide-picture.js";
 
 const lastSeen = keptMap("slides");
@@ -37,16 +36,11 @@ export function hideSlide() {
 map.on("moveend", () => shown !== undefined && lastSeen.set(shown, { centre: map.getCenter(), zoom: map.getZoom() }));
 
 const KEYS = {
-  "+": () => map.zoomIn(),
-  "=": () => map.zoomIn(),
-  "-": () => map.zoomOut(),
-  0: () => fit(whole),
-  ...panKeys((right, lower) => map.panBy([right, lower])),
+  ...mapKeys(() => whole),
   m: () => toggleLayer("map"),
   n: () => toggleLayer("nuclei"),
   a: () => toggleLayer("annotations"),
   t: () => toggleLayer("tissue"),
   c: nextColour,
   g: nextInGallery,
-  " ": whileSpaceHeld((isHeld) => map.getContainer().classList.toggle("bare", isHeld)),
 };

@@ -51,8 +51,3 @@ export function frameTile([x, y, span]) {
 const fade = () => (map.getPane("map").style.opacity = byId("opacity").value);
 byId("opacity").oninput = fade;
 fade();
-
-const bare = (hidden) => map.getContainer().classList.toggle("bare", hidden);
-addEventListener("keyup", (event) => event.key === " " && bare(false));
-addEventListener("blur", () => bare(false));
-export const LAYER_KEYS = { " ": () => bare(true) };

@@ -4,11 +4,12 @@ import { map, point } from "./slide-map.js";
 import { chosenClass } from "./teach-classes.js";
 
 const TOOLS = { v: "Move", b: "Brush", p: "Polygon", e: "Eraser", l: "More like this" };
-const [MOST_POINTS, CLOSING_PX] = [5000, 8];
+const [MOST_POINTS, CLOSING_PX, USUAL_RADIUS_PX] = [5000, 8, 14];
 const stage = map.getContainer();
 let tool = "Brush";
 let points = []; // in level-0 pixels
 let pointer = null;
+let isSized = false; // by the user
 let [drawn, picked] = [];
 
 const onSlide = (event) => (({ lng, lat }) => [lng, lat])(map.mouseEventToLatLng(event));
@@ -30,6 +31,11 @@ function showPen() {
 export function dropStroke() {
   points = [];
   showPen();
+}
+
+/** On a small slide, a dab must still cover a tile, or it would teach nothing. */
+export function suitBrush(span) {
+  if (!isSized) byId("brush-size").value = Math.max(USUAL_RADIUS_PX, 0.8 * span * 2 ** map.getZoom());
 }
 
 function chooseTool(name) {
@@ -69,6 +75,7 @@ function pan(event) {
 /** `onDrawn` gets a stroke and whether it erases; `onPicked` gets a place to find more of. */
 export function watchTools(onDrawn, onPicked) {
   [drawn, picked] = [onDrawn, onPicked];
+  byId("brush-size").oninput = () => (isSized = true);
   stage.oncontextmenu = (event) => event.preventDefault();
   stage.onpointerdown = (event) => {
     if (tool === "Move" && event.button !== 2) return;

@@ -3,11 +3,11 @@ import { get, post, turns } from "./api.js";
 import { byId, fill, make, warning } from "./dom.js";
 import { watchKeys } from "./keys.js";
 import { showNavigation } from "./navigation.js";
-import { box, fit, frame, map, squares } from "./slide-map.js";
+import { box, frame, map, mapKeys, squares } from "./slide-map.js";
 import { chooseClass, chosenClass, showClasses, watchClasses } from "./teach-classes.js";
-import { LAYER_KEYS, clearLayers, frameTile, showMap, showMarks } from "./teach-layers.js";
+import { clearLayers, frameTile, showMap, showMarks } from "./teach-layers.js";
 import { showPlaces } from "./teach-places.js";
-import { TOOL_KEYS, dropStroke, watchTools } from "./teach-tools.js";
+import { TOOL_KEYS, dropStroke, suitBrush, watchTools } from "./teach-tools.js";
 
 const [WATCH_MS, NOTICE_MS] = [500, 7000];
 const slideTurn = turns();
@@ -94,6 +94,7 @@ async function openSlide(number) {
   frame(slide);
   squares(`sources/${number}/tiles`, slide).addTo(map);
   showNavigation(number, slide);
+  suitBrush(slide.span);
   await watch();
 }
 
@@ -133,15 +134,12 @@ addEventListener("keydown", (event) => {
   const isUndo = (event.ctrlKey || event.metaKey) && !event.shiftKey && event.key === "z";
   if (isUndo && !event.target.matches("input:not([type=range])")) send("undo");
 });
+const MAP_KEYS = mapKeys(() => slide && box(0, 0, ...slide.size));
 watchKeys(() => ({
   ArrowDown: () => openSlide(source + 1),
   ArrowUp: () => openSlide(source - 1),
-  "+": () => map.zoomIn(),
-  "=": () => map.zoomIn(),
-  "-": () => map.zoomOut(),
-  0: () => slide && fit(box(0, 0, ...slide.size)),
+  ...MAP_KEYS,
   ...Object.fromEntries([1, 2, 3, 4, 5, 6, 7, 8, 9].map((key) => [key, () => chooseClass(key - 1)])),
-  ...LAYER_KEYS,
   ...TOOL_KEYS,
 }));
 start().catch((error) => say(warning(error.message)));

@@ -10,6 +10,7 @@ from typing import Any
 import shapely
 
 from pylorus.core.errors import PylorusError, listing, unknown
+from pylorus.core.recipe import Tiling
 from pylorus.learn.tiles.learner import TileLearner
 from pylorus.report.taught import validation_of
 from pylorus.slides.annotations.regions import IGNORE
@@ -65,6 +66,8 @@ class Teaching:
             for n, (name, item) in enumerate(pixel_inputs(workspace.rows, options).items())
         ]
         self.opened = Recent[int, _Opened](lambda number: _Opened(self.slides[number].item), 4)
+        # Near enough to size the brush. The encoder's own may take a download to learn.
+        self._tile_um: float = options.get("tile_um") or Tiling.model_fields["size_um"].default
         self.wants_saving, self._saved = False, ""
         self._versions = count(1)
         self._version = 0
@@ -96,7 +99,14 @@ class Teaching:
 
     def open(self, source: int) -> dict[str, Any]:
         opened = self.refresh(self.slides[source])
-        return {"size": opened.size, "mpp": opened.mpp, "tile": TILE_PX, "pixels": True}
+        span = self._tile_um / opened.mpp
+        return {
+            "size": opened.size,
+            "mpp": opened.mpp,
+            "tile": TILE_PX,
+            "pixels": True,
+            "span": span,
+        }
 
     def watch(self, source: int, box: str, version: str, marks: str) -> dict[str, Any]:
         """The page says what is on screen, and what it has. It is sent only what is newer."""
@@ -156,7 +166,7 @@ class Teaching:
             state = self.state(source)
         if name and slide.tiles and slide.tiles.counts == before:
             state["notice"] = (
-                "That mark is kept, but it adds nothing to the lessons: the model learns only from tiles "
+                "That mark is kept, but it teaches nothing new: the model learns only from tiles "
                 "of tissue that are at least half marked."
             )
         return state
