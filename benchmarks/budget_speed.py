@@ -28,6 +28,8 @@ from pylorus.slides.features import read_features
 
 MPP, FIELDS, LARGE = 0.25, 17_500, "vit_large_patch16_224"
 
+NAMED = {"tiny": "efficientnet_b0", "small": "dinov2-small"}
+
 
 def random_large_encoder(folder: Path) -> str:
     if not folder.exists():
@@ -63,13 +65,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--encoder", choices=["small", "large"], default="small")
+    parser.add_argument("--encoder", choices=["tiny", "small", "large"], default="small")
     parser.add_argument("--peer", help="without it, only Pylorus is timed")
     arguments = parser.parse_args()
     work, fields, is_large = arguments.work, Fields(arguments.data), arguments.encoder == "large"
     work.mkdir(parents=True, exist_ok=True)
     os.environ["PYLORUS_CACHE"] = str(work / "cache")
-    encoder = random_large_encoder(work / "large") if is_large else "dinov2-small"
+    encoder = random_large_encoder(work / "large") if is_large else NAMED[arguments.encoder]
     if not (model := work / f"run-{arguments.encoder}").exists():
         cohort = small_cohort(fields, work / "training")
         pylorus.train(cohort, "cancer", model, method="attention", encoder=encoder, folds=2)
@@ -85,12 +87,13 @@ def main() -> None:
     print(
         f"Pylorus: {seconds:.1f} s, {peak:.1f} GB; {found['tiles_read']} of {found['tiles']} tiles"
     )
-    if not arguments.peer:
-        return
     some = 32 if is_large else 256
     runner, tiles = Runner(load_encoder(encoder).network()), probe_tiles(SHAPE)[:16]
     list(runner.map(tiles[:2]))
     ours = rate_of(runner.map(tiles * (some // 16)))
+    print(f"The runtime alone: {ours:.2f} tiles/s")
+    if not arguments.peer:
+        return
     embedded = pylorus.embed(
         slide, work / f"sample-{arguments.encoder}", encoder=encoder, tiles=256
     )
@@ -100,7 +103,7 @@ def main() -> None:
     rate = lazyslide_rate(arguments.peer, work, name, some)
     print(f"LazySlide: {rate:.2f} tiles/s on {some} tiles, so {found['tiles'] / rate:,.0f} s")
     print(f"Slide to answer: {found['tiles'] / rate / seconds:.1f} times, by reading fewer tiles")
-    print(f"Tile for tile: {ours / rate:.2f} times, at {ours:.2f} tiles/s in the runtime alone")
+    print(f"Tile for tile: {ours / rate:.2f} times")
 
 
 if __name__ == "__main__":

@@ -171,7 +171,7 @@ def test_the_marks_train_the_same_model_and_serve_as_a_gate(teach, slides, small
     api = teach()
     for source in range(3):
         mark_both(api, source)
-    assert "The tiles of 3 patients were scored" in save(api)["validation"]
+    assert "Each of 3 patients was then scored" in save(api)["validation"]
     trained = pylorus.train(work / "cohort.csv", output=tmp_path / "run", folds=3, **small)
     taught = json.loads((work / "models/annotation-tiles/model.json").read_bytes())["state"][
         "taught"
@@ -196,7 +196,7 @@ def test_held_out_accuracy_is_low_when_patients_marks_disagree(teach):
     for name, points in (("tumour", IN_NORMAL), ("normal", IN_TUMOUR)):
         for point in points:
             dab(api, name, point, 1)
-    shares = re.findall(r"(\d+)% of those marked", save(api)["validation"])
+    shares = re.findall(r"(\d+)% of '", save(api)["validation"])
     assert len(shares) == 2 and all(int(share) < 25 for share in shares)
 
 

@@ -13,10 +13,11 @@ def validation_of(record: Mapping[str, Any]) -> str:
     )
     if not record["held_out_patients"]:
         return f"{learnt}, and is unvalidated: it has been scored on no other patient's marks."
-    shares = ", ".join(
-        f"{percent(s)} of those marked '{name}'" for name, s in record["held_out_correct"].items()
+    *shares, last = (
+        f"{percent(s)} of '{name}' tiles" for name, s in record["held_out_correct"].items()
     )
     return (
-        f"{learnt}. The tiles of {count(record['held_out_patients'], 'patient')} were scored by models "
-        f"taught without that patient, which agreed with {shares}. Unmarked tissue may be harder."
+        f"{learnt}. Each of {count(record['held_out_patients'], 'patient')} was then scored by a model "
+        f"taught without them, which agreed with the marks on {', '.join(shares)}{' and ' if shares else ''}"
+        f"{last}. Unmarked tissue may be harder."
     )

@@ -23,7 +23,7 @@ _OVERVIEW = 512  # tiles that the scout reads of a slide that is not open
 # Tiles that the encoder reads of what is on screen: before other slides are looked over, and in all.
 _FIRST_REFINED, _MOST_REFINED = 256, 1536
 _WHOLE_SLIDES = 4  # whose features stay in memory
-_RETRY_S, _GIVE_WAY_S = 10, 0.4
+_RETRY_S, _GIVE_WAY_S, _FIRST_WAIT_S = 10, 0.4, 2
 
 #: What is being done, for the page, and the doing of it.
 type Step = tuple[str, Callable[[], None]]
@@ -65,6 +65,9 @@ class Background:
         self._thread.join()
 
     def _work(self) -> None:
+        self._wanted.wait(
+            _FIRST_WAIT_S
+        )  # so that the page has its tissue before the cores are taken
         while not self._stopping.wait(max(0, self._resting_until - monotonic())):
             self._wanted.clear()
             try:

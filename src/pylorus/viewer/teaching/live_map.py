@@ -7,7 +7,6 @@ from typing import Any
 import cv2
 import numpy as np
 import shapely
-from scipy.ndimage import distance_transform_edt
 
 from pylorus.slides.outlines import outline
 from pylorus.viewer.teaching.learning import Estimate
@@ -18,6 +17,8 @@ from pylorus.viewer.teaching.slide import TaughtTiles
 class LiveMap:
     def __init__(self, estimate: Estimate, tiles: TaughtTiles) -> None:
         """A tile that is not yet read takes the class of the nearest that is."""
+        from scipy.ndimage import distance_transform_edt
+
         self._classes, self._tiles = estimate.classes, tiles
         chances, cells = (
             estimate.chances(tiles),

@@ -1,5 +1,6 @@
 """What the teaching page asks for. Every change is applied here, so two tabs cannot lose each other's."""
 
+import shlex
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -243,9 +244,9 @@ class Teaching:
                 raise PylorusError(_TOO_FEW_CLASSES)
             used = [each.item for each in self.slides if each.tiles and each.tiles.examples]
             self._save(self.background.reader().learner, head, used)
-            self._saved = (
-                f"The model is saved. Apply it with: pylorus predict {self.workspace.path} SLIDES"
-            )
+            path, here = self.workspace.path, Path.cwd()
+            shown = shlex.quote(str(path.relative_to(here) if path.is_relative_to(here) else path))
+            self._saved = f"The model is saved. Apply it with: pylorus predict {shown} SLIDES"
             if lost := [
                 each.item.id for each in self.slides if each.problem and self.has_marks(each)
             ]:

@@ -13,9 +13,7 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.options import Options, PathArg, TableArg, refuse_unknown
 from pylorus.core.result import Result, folder_of
 from pylorus.viewer.folder import Folder
-from pylorus.viewer.routes import make_app
 from pylorus.viewer.server import Server
-from pylorus.viewer.session import Session
 from pylorus.viewer.work_folder import TABLE, is_work_in_progress
 from pylorus.workflows.view.drawing import drawing_app
 
@@ -80,6 +78,9 @@ def view(
         source, output = Path(str(source), TABLE), str(source)
     with ExitStack() as held:
         if output is None:
+            from pylorus.viewer.routes import make_app
+            from pylorus.viewer.session import Session
+
             path = _results_folder(source, options)
             session = Session(Folder(path), _redraw_maps)
             held.callback(session.forget)

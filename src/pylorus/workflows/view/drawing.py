@@ -1,6 +1,8 @@
 """`view INPUT -o DIR`: finding what there is to draw on, and starting its page."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from pylorus.core.options import Options, TableArg
 from pylorus.core.progress import note
 from pylorus.viewer.folder import Folder
 from pylorus.viewer.work_folder import MARKS, claim
+from pylorus.workflows.within import has_annotations
 
 _HONOURED = {
     *("encoder", "tile_um", "tile_px", "mpp", "device", "precision"),
@@ -44,11 +47,32 @@ def drawing_app(source: TableArg, output: Path, options: Options, held: ExitStac
         outlining = Outlining(cohort.rows, output, options)
         held.callback(outlining.close)
         return outlining.app
+    return _teaching_app(cohort.rows, predicted, output, options, held)
+
+
+def _teaching_app(
+    rows: pd.DataFrame,
+    predicted: Mapping[str, Path],
+    output: Path,
+    options: Options,
+    held: ExitStack,
+) -> Starlette:
+    from pylorus.learn.tiles.learner import TileLearner
+    from pylorus.learn.tiles.settings import TileSettings
     from pylorus.viewer.teaching.routes import teaching_app
-    from pylorus.workflows.view.teach import start_teaching
+    from pylorus.viewer.teaching.session import Teaching
+    from pylorus.viewer.teaching.workspace import Workspace
+
+    def save(*taught: Any) -> None:
+        from pylorus.workflows.view.taught_model import save_taught
+
+        save_taught(output, *taught)
 
     held.callback(claim(output, MARKS).release)
-    teaching = start_teaching(cohort.rows, predicted, output, options)
+    workspace = Workspace(output, rows, bool(predicted) or has_annotations(rows))
+    teaching = Teaching(
+        workspace, options, predicted, partial(TileLearner.of, TileSettings(), options, 0), save
+    )
     held.callback(teaching.close)
     return teaching_app(teaching)
 

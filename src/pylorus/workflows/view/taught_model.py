@@ -1,11 +1,7 @@
-"""Opening slides to be marked, and storing the model that the marks teach."""
+"""Storing the model that marks have taught."""
 
-from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from pylorus.core.output import results_folder
 from pylorus.learn.decision import Decision
@@ -15,25 +11,13 @@ from pylorus.learn.outcomes import Target
 from pylorus.learn.tiles.choosing import AnyTiles
 from pylorus.learn.tiles.classifier import TileClassifier
 from pylorus.learn.tiles.learner import TileLearner
-from pylorus.learn.tiles.settings import TileSettings
 from pylorus.methods.tiles import ANNOTATED, Tiles, TilesModel
 from pylorus.slides.inputs import Input
 from pylorus.slides.opened import OpenInput
 from pylorus.viewer.teaching.learning import Head
-from pylorus.viewer.teaching.session import Teaching
-from pylorus.viewer.teaching.workspace import Workspace
-from pylorus.workflows.within import has_annotations
 
 
-def start_teaching(
-    rows: pd.DataFrame, predicted: Mapping[str, Path], output: Path, options: Any
-) -> Teaching:
-    workspace = Workspace(output, rows, bool(predicted) or has_annotations(rows))
-    learner = partial(TileLearner.of, TileSettings(), options, 0)
-    return Teaching(workspace, options, predicted, learner, partial(_save, output))
-
-
-def _save(output: Path, learner: TileLearner, head: Head, slides: list[Input]) -> None:
+def save_taught(output: Path, learner: TileLearner, head: Head, slides: list[Input]) -> None:
     """An ordinary `tiles` model. The one before it moves to `earlier`."""
     classifier = TileClassifier(head.classes, learner.recipe, learner.backbone, head.linear)
     model = TilesModel(classifier, ANNOTATED, AnyTiles(learner.settings.tiles_per_class))
