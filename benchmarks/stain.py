@@ -118,7 +118,7 @@ def scanner(data, folder):
     }
     runner = Runner(load_encoder("efficientnet_b0").network(224), {})
     stains = {
-        method: fit_stain(method, [(path, MPP) for path in fitted_on[:18]])
+        method: fit_stain(method, [Input(p.stem, "slide", p, MPP) for p in fitted_on[:18]])
         for method in stain_methods()
         if not is_trained(method)
     }
@@ -150,6 +150,12 @@ def scanner(data, folder):
                 between = np.linalg.norm(first[:, None] - first, axis=2).mean()
                 unchanged = unchanged or apart
                 cells.append(f"{method} {apart / unchanged:.2f} ({apart / between:.2f})")
+                if method == "none":
+                    original = first
+                elif is_trained(method):
+                    for which, copy in ("second copy alone", second), ("harm to the first", first):
+                        moved = np.linalg.norm(original - copy, axis=1).mean()
+                        cells[-1] += f" [{which} {moved / unchanged:.2f}]"
             print(f"  {len(first)} tiles from {label}:", ", ".join(cells), flush=True)
 
 

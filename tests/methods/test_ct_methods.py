@@ -235,3 +235,43 @@ def test_the_stack_adds_independent_evidence_and_ignores_noise():
     members, _ = stack([None] * 3, scores, cases_with(labels), [])
     slopes = [each.weight * each.slope for each in members]
     assert slopes == pytest.approx([1, 2, 0], abs=0.15)  # The true log-odds per unit.
+
+
+def test_harmonising_removes_a_scanner_s_offset_and_travels_with_the_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(style, "render", lambda figure: (b"<svg/>", b""))
+    made = []
+    for number in range(48):
+        label, scanner = number % 2, number // 2 % 2
+        voxels, mask = phantom(7, number, 40 + 12 * label + 90 * scanner + number % 7)
+        made.append(
+            {
+                "patient": f"p{number}",
+                "ct": save(tmp_path / f"c{number}.nrrd", voxels),
+                "mask": save(tmp_path / f"m{number}.nrrd", mask),
+                "advanced": label,
+                "Kernel": ["Soft", "sharp"][scanner],
+            }
+        )
+    rows = pd.DataFrame(made)
+    config = {"ct-radiomics": {"model": "ridge", "harmonise": "kernel"}}
+    options = {"method": "ct-radiomics", "folds": 3, "config": config}
+    pylorus.train(rows[:40], "advanced", tmp_path / "run", **options)
+    assert "harmonised between 2 values" in (tmp_path / "run" / "report.html").read_text()
+
+    new = rows[40:].assign(Kernel=rows["Kernel"].str.upper())
+
+    def predicted(table, name):
+        found = pylorus.predict(tmp_path / "run", table, tmp_path / name).predictions
+        return found.query("method == 'ct-radiomics'").reset_index()
+
+    together = predicted(new, "new")
+    assert roc_auc_score(new["advanced"], together["prob_1"]) == 1
+    assert not together["why_unusual"].fillna("").str.contains("harmonised").any()
+    strange = new.assign(Kernel=["other", *new["Kernel"][1:]])
+    apart = predicted(strange, "strange")
+    assert "not harmonised" in apart["why_unusual"][0]
+    assert apart["prob_1"][0] != together["prob_1"][0]
+    assert apart["prob_1"][1:].tolist() == together["prob_1"][1:].tolist()
+
+    with pytest.raises(pylorus.PylorusError, match="10 patients each"):
+        pylorus.train(rows[:16], "advanced", tmp_path / "few", **options)

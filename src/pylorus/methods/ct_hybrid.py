@@ -17,6 +17,7 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.settings import Frozen
 from pylorus.ct.measures import Extraction
 from pylorus.ct.radiomics.params import Params, read_params
+from pylorus.learn.ct.harmonising import Harmoniser
 from pylorus.learn.ct.predictors import Cubes, Radiomics, Size
 from pylorus.learn.ct.transformers import Transformers, TransformerSettings
 from pylorus.learn.ensemble.evidence import Estimator
@@ -33,6 +34,8 @@ class RadiomicsSettings(Frozen):
     params: str | None = None
     icc: float = Field(default=0.85, ge=0, lt=1)
     components: int = Field(default=15, ge=1)
+    #: A column, such as the scanner, between whose values ComBat removes differences.
+    harmonise: str | None = None
 
 
 def radiomics_branch(settings: RadiomicsSettings, setup: Setup) -> Branch:
@@ -48,7 +51,9 @@ def radiomics_branch(settings: RadiomicsSettings, setup: Setup) -> Branch:
         "lasso": Lasso(features),
         "ridge": Ridge(features, long_tailed=True),
     }
-    return Radiomics(measure=how, least_icc=settings.icc), estimators[settings.model]
+    harmoniser = Harmoniser(column=settings.harmonise) if settings.harmonise else None
+    predictor = Radiomics(measure=how, least_icc=settings.icc, harmoniser=harmoniser)
+    return predictor, estimators[settings.model]
 
 
 def transformer_branch(settings: TransformerSettings, setup: Setup) -> Branch:

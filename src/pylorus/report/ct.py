@@ -35,7 +35,7 @@ def describe_model(method: str, model: Ensemble, phase: str | None) -> str:
         pixel = (setting.resampledPixelSpacing or (0,))[0]
         said.append(
             f"{part.measured:,} radiomics features{ring} were measured {extent} "
-            f"({pixel:g} mm pixels, {bins}); {_kept(part)} were standardised and "
+            f"({pixel:g} mm pixels, {bins}); {_kept(part)} were {_harmonised(part)}standardised and "
             f"{_HEADS[_radiomics_head(model).estimator]}"
         )
     if isinstance(deep := heads.get("transformer"), TransformerHead):
@@ -77,6 +77,16 @@ def _kept(chosen: Radiomics) -> str:
     )
 
 
+def _harmonised(chosen: Radiomics) -> str:
+    if not (chosen.harmoniser and chosen.harmoniser.batches):
+        return ""
+    return (
+        f"harmonised between {len(chosen.harmoniser.batches)} values of "
+        f"'{chosen.harmoniser.column}' by ComBat (Johnson et al., 2007), which was fitted on "
+        "training patients without their labels, then "
+    )
+
+
 def model_findings(method: str, model: Ensemble, evidence: Evidence) -> Findings:
     """About the final model, which was fitted to all of this `evidence`."""
     blocks: list[Block] = []
@@ -106,6 +116,8 @@ def model_findings(method: str, model: Ensemble, evidence: Evidence) -> Findings
             if len(model.target.classes) == 2
             else "A class's probability is in proportion to the exponential of its sum."
         )
+        if _harmonised(chosen):
+            caption += " Radiomics values are those after harmonisation."
         if not _radiomics_head(model).slopes.any():
             blocks.append(Text("LASSO kept no radiomics feature."))
         blocks.append(Table(table, caption, most=len(table)))

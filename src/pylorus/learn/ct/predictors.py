@@ -15,7 +15,9 @@ from pylorus.ct.measures import Cube, CubeVoxels, Extraction, LogVolume, Radiomi
 from pylorus.engine.measures import Arrays, Measure
 from pylorus.engine.store import Need, Store
 from pylorus.learn.cases import Cases
+from pylorus.learn.ct.harmonising import Harmoniser
 from pylorus.learn.ensemble.evidence import Evidence, Predictor, Stored
+from pylorus.learn.novelty import flagged
 from pylorus.stats.icc import icc
 
 FEWEST_REREAD = 5
@@ -68,6 +70,7 @@ class Radiomics(_OfLesion):
     name: ClassVar[str] = "radiomics"
     measure: Extraction
     least_icc: float = 0
+    harmoniser: Harmoniser | None = None
     #: Once fitted: the features kept, out of how many, and by how many second outlines.
     names: tuple[str, ...] = ()
     measured: int = 0
@@ -88,11 +91,21 @@ class Radiomics(_OfLesion):
                 "Check that they outline the same lesions, or lower 'icc' in --config."
             )
         counts = {"measured": len(names), "reread": len(twice)}
-        return self.model_copy(update={"names": kept, **counts})
+        chosen = self.model_copy(update={"names": kept, **counts})
+        if not self.harmoniser:
+            return chosen
+        harmoniser = self.harmoniser.fitted(chosen._as_measured(cases, store), cases)
+        return chosen.model_copy(update={"harmoniser": harmoniser})
 
     def evidence(self, cases: Cases, store: Store) -> Evidence:
-        rows = [_in_order(self.names, *each)[0] for each in self.taken(cases, store)]
-        return Evidence({self.name: np.array(rows)})
+        values = self._as_measured(cases, store)
+        return Evidence({self.name: self.harmoniser(values, cases) if self.harmoniser else values})
+
+    def annotated(self, scores: pd.DataFrame, cases: Cases, evidence: Evidence) -> pd.DataFrame:
+        return flagged(scores, self.harmoniser.unknown(cases)) if self.harmoniser else scores
+
+    def _as_measured(self, cases: Cases, store: Store) -> np.ndarray:
+        return np.array([_in_order(self.names, *each)[0] for each in self.taken(cases, store)])
 
 
 def _in_order(wanted: tuple[str, ...], names: list[str], values: np.ndarray) -> np.ndarray:

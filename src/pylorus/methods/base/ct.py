@@ -54,7 +54,9 @@ class CtMethod[SettingsT: CtSettings](EnsembleMethod[SettingsT]):
             raise PylorusError(
                 "CT needs a 'mask' column with each outline: see --column mask=NAME."
             )
-        self.branches()  # A faulty parameter file is refused before any work.
+        for predictor, _ in self.branches():  # Faulty settings are refused before any work.
+            if isinstance(predictor, Radiomics) and predictor.harmoniser:
+                predictor.harmoniser.check(rows)
         return labelled_cases(rows, request, self.group, read_grades, grades_as)
 
     def predictors(self, training: Cases, store: Store) -> list[Predictor]:
