@@ -1,7 +1,8 @@
-"""Stain normalisers on real tissue: python benchmarks/stain.py DATA {peer,scanner,embed}
+"""Stain normalisers on real tissue: python benchmarks/stain.py DATA {peer,scanner,ceiling,embed}
 
 peer      agreement with torchstain, and speed against it on one core
 scanner   how close each normaliser brings two scanners' EfficientNet-B0 features
+ceiling   the same for StainNet, if it is taught the true colour of each pixel
 embed     what each adds to `embed`
 """
 
@@ -150,13 +151,50 @@ def scanner(data, folder):
                 between = np.linalg.norm(first[:, None] - first, axis=2).mean()
                 unchanged = unchanged or apart
                 cells.append(f"{method} {apart / unchanged:.2f} ({apart / between:.2f})")
-                if method == "none":
-                    original = first
-                elif is_trained(method):
-                    for which, copy in ("second copy alone", second), ("harm to the first", first):
-                        moved = np.linalg.norm(original - copy, axis=1).mean()
-                        cells[-1] += f" [{which} {moved / unchanged:.2f}]"
             print(f"  {len(first)} tiles from {label}:", ", ".join(cells), flush=True)
+
+
+def ceiling(data, _):
+    """No unpaired training can beat one that is told the answer."""
+    import torch
+
+    from pylorus.slides.stain.networks import StainNet, recolour, to_signed
+
+    def taught(given, wanted, steps=500):
+        torch.manual_seed(0)
+        network = StainNet()
+        optimiser = torch.optim.Adam(network.parameters(), 5e-3)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+        for chosen in np.random.default_rng(0).integers(len(given), size=(steps, 1, 1, 4096)):
+            before, after = (to_signed(torch.tensor(each[chosen])) for each in (given, wanted))
+            optimiser.zero_grad()
+            (network(before) - after).abs().mean().backward()
+            optimiser.step()
+            schedule.step()
+        return network
+
+    def tiles(pattern):
+        return [
+            cv2.resize(read_image(p)[:448, :448], (224, 224)) for p in sorted(data.glob(pattern))
+        ]
+
+    def features(pixels, network=None):
+        changed = [recolour(network, tile) for tile in pixels] if network else pixels
+        return np.stack(list(runner.map(changed)))
+
+    runner = Runner(load_encoder("efficientnet_b0").network(224), {})
+    true = np.reshape(tiles("brca-m2c/images/TCGA-A7-*"), (-1, 3))
+    pale = rescanned(true[None], *SCANNERS["pale"])[0]
+    exact, sparing = taught(pale, true), taught(np.r_[pale, true], np.r_[true, true])
+    for pattern in "brca-m2c/images/TCGA-A8-*", "crc-tiles/*.png":
+        first = tiles(pattern)
+        second = [rescanned(tile, *SCANNERS["pale"]) for tile in first]
+        none, *others = (
+            np.linalg.norm(features(first, one) - features(second, other), axis=1).mean()
+            for one, other in [(None, None), (None, exact), (exact, exact), (sparing, sparing)]
+        )
+        print(f"{len(first)} of {pattern}: the second copy alone, both, and both if it is also")
+        print("  taught to leave the first alone:", (np.array(others) / none).round(2))
 
 
 def embed(data, folder):
@@ -188,7 +226,7 @@ def embed(data, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("part", choices=["peer", "scanner", "embed"])
+    parser.add_argument("part", choices=["peer", "scanner", "ceiling", "embed"])
     parser.add_argument("--keep", type=Path, help="an empty folder for the files made on the way")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
