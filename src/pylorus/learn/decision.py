@@ -39,9 +39,20 @@ class Decision(Frozen):
         return decision.model_copy(update=cut_points)
 
     def calibrate(self, outcome: Outcome, scores: np.ndarray) -> np.ndarray:
-        if not self.offsets:
-            return scores
-        return outcome.reported(self.slope * outcome.linear(scores) + self.offsets)
+        return outcome.reported(self.linear(outcome, scores)) if self.offsets else scores
+
+    def linear(self, outcome: Outcome, scores: np.ndarray) -> np.ndarray:
+        """The calibrated scores, on the outcome's linear scale."""
+        return self.slope * outcome.linear(scores) + (self.offsets or 0)
+
+    def followed_by(self, slope: float, offsets: np.ndarray, outcome: Outcome) -> Self:
+        """One calibration that does this one and then another. Its thresholds are yet to be set."""
+        shifts = slope * np.array(self.offsets or 0) + offsets
+        return type(self)(
+            slope=slope * self.slope,
+            offsets=tuple(shifts.tolist()),
+            calibrated=outcome.gives_probabilities,
+        )
 
     def apply(self, target: Target, scores: pd.DataFrame) -> pd.DataFrame:
         """Add the calls. A case without a score gets none, and a doubtful one is not ruled out."""

@@ -64,10 +64,13 @@ class Novelty:
     def is_unusual(self, vectors: np.ndarray) -> np.ndarray:
         return self.distances(vectors) > self.limit
 
+    def shift(self, vectors: np.ndarray) -> float:
+        """How far a cohort's mean lies from the training one, in training deviations per value."""
+        return float(np.sqrt(np.mean(((vectors - self.centre) / self.spread).mean(axis=0) ** 2)))
+
     def is_displaced(self, vectors: np.ndarray, patients: int) -> bool:
         """Whether a cohort huddles in one far corner, as features from another network may."""
-        gaps = (vectors - self.centre) / self.spread
-        shift, scatter = np.mean(gaps.mean(axis=0) ** 2), gaps.var(axis=0).mean()
+        shift, scatter = self.shift(vectors) ** 2, (vectors / self.spread).var(axis=0).mean()
         return patients >= _FEWEST_IN_COHORT and bool(shift > max(1, _HUDDLED * scatter))
 
 
@@ -86,11 +89,15 @@ class Appearance(Frozen):
         fitted = Novelty.fit(np.stack(list(looks.values())))
         return cls(**{name: values.tolist() for name, values in vars(fitted).items()})
 
+    @property
+    def novelty(self) -> Novelty:
+        return Novelty(**{name: np.array(values) for name, values in self})
+
     def reasons(
         self, looks: Mapping[str, np.ndarray], inputs: Iterable[Sequence[str]]
     ) -> list[str]:
         """For each case, given the ids of its inputs: a sentence if any of them is unusual."""
-        novelty = Novelty(**{name: np.array(values) for name, values in self})
+        novelty = self.novelty
         odd = {name for name, vector in looks.items() if novelty.is_unusual(vector[None])[0]}
         return [_UNLIKE_IMAGE if odd.intersection(names) else "" for names in inputs]
 

@@ -38,7 +38,7 @@ from pylorus.learn.tiles.learner import TileLearner, TrainingSet
 from pylorus.learn.tiles.sample import TileSample, TileSet
 from pylorus.learn.tiles.settings import TileSettings
 from pylorus.learn.validation import Validation, score_unlabelled
-from pylorus.methods.base import Account
+from pylorus.methods.base import Account, Testable
 from pylorus.methods.base.pixels import TileMethod, describe_classifier, leaving_out
 from pylorus.report.ebv_regions import infiltration_findings, region_tile_map, unknown_findings
 from pylorus.slides.tile_map import TileMap
@@ -280,6 +280,10 @@ class EbvRegions(TileMethod[EbvRegionsSettings]):
         }
         counter = LymphocyteCounter.load(folder, state["nuclei"], fitted[TUMOUR])
         return EbvRegionsModel(Gate.load(folder / "gate", state["gate"], options), fitted, counter)
+
+    def testable(self, stored: StoredModel, model: EbvRegionsModel, rows: pd.DataFrame) -> Testable:
+        infiltration = model.infiltration(Cases.per("row", stored.card.target, rows))
+        return Testable(self, model, _Plan(infiltration, model.gate))
 
 
 METHOD = EbvRegions

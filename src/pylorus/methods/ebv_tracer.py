@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from pylorus.cohort.roles import header_key
 from pylorus.core.errors import PylorusError
 from pylorus.engine.store import Need, Store, Training
 from pylorus.learn.cases import Cases
@@ -40,13 +41,14 @@ from pylorus.learn.tiles.sample import TileSample, TileSet, annotated_rows, anno
 from pylorus.learn.tiles.settings import TileSettings
 from pylorus.learn.tiles.slide_map import ClassMap
 from pylorus.learn.validation import Validation
-from pylorus.methods.base import Account
+from pylorus.methods.base import Account, Testable
 from pylorus.methods.base.pixels import TileMethod, describe_classifier, leaving_out
 from pylorus.report.style import colour
 from pylorus.report.tile_level import tile_level_findings
 from pylorus.slides.tile_map import TileMap
 
 PER_TISSUE, PER_TUMOUR, AREA = "score_ebv_per_tissue", "score_ebv_per_tumour", "score_ebv_area_mm2"
+_FROM_ANNOTATIONS = "EBV"  # the target, where no column was named
 _COLOURS = {BENIGN: colour(2), NEGATIVE: colour(0), POSITIVE: colour(1)}
 
 
@@ -144,8 +146,8 @@ class EbvTracer(TileMethod[EbvTracerSettings]):
         if not request.columns:
             tiles, _ = annotated_tiles(self.annotated, rows, store)
             status = rows["patient"].map(ebv_labels.annotated_status(tiles.table))
-            rows = rows.assign(EBV=status)
-            request = replace(request, targets=("EBV",), positive=None)
+            rows = rows.assign(**{_FROM_ANNOTATIONS: status})
+            request = replace(request, targets=(_FROM_ANNOTATIONS,), positive=None)
         cases, unlabelled = self.ebv_cases(rows, request)
         if request.training and annotated_rows(rows).empty:
             return [cases], unlabelled  # A test cohort needs no annotations.
@@ -222,6 +224,12 @@ class EbvTracer(TileMethod[EbvTracerSettings]):
             return EbvTracerModel(classifier, None)
         counter = LymphocyteCounter.load(folder, state["fusion"], classifier)
         return EbvTracerModel(classifier, counter, Perceptron(read_arrays(folder / "fusion")))
+
+    def testable(self, stored: StoredModel, model: EbvTracerModel, rows: pd.DataFrame) -> Testable:
+        name = stored.card.target.name
+        unnamed = name == _FROM_ANNOTATIONS and header_key(name) not in map(header_key, rows)
+        method = self.tiling_as(model.classifier, counter=model.counter)
+        return Testable(method, model, annotated=unnamed and "annotation" in rows)
 
     def _tiles(self, cases: Cases, store: Store) -> TileSet:
         tiles = TileSet.of(self.annotated, annotated_rows(cases.rows), store)

@@ -32,7 +32,7 @@ from pylorus.learn.tiles.settings import TileSettings
 from pylorus.learn.tiles.slide_map import probability_table
 from pylorus.learn.tiles.strips import StripTiles, with_annotations
 from pylorus.learn.validation import Validation
-from pylorus.methods.base import Account
+from pylorus.methods.base import Account, Testable
 from pylorus.methods.tiles import Tiles, TilesModel, tile_cases, without_annotation
 from pylorus.report.esd import strip_findings
 from pylorus.report.maps import class_colours
@@ -177,6 +177,11 @@ class Esd(Tiles[EsdSettings]):
             {task: family[task].classes for task in (HISTOTYPE, *tasks)},
             self.settings.histotypes,
         )
+
+    def testable(self, stored: StoredModel, model: Any, rows: pd.DataFrame) -> Testable:
+        """Each task was validated alone, and not joined as for a map."""
+        alone: Any = super().load(stored)
+        return super().testable(stored, alone, rows)
 
 
 @dataclass(frozen=True)

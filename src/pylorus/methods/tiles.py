@@ -28,7 +28,7 @@ from pylorus.learn.tiles.sample import TileSample, TileSet, annotated_tiles
 from pylorus.learn.tiles.settings import TileSettings
 from pylorus.learn.tiles.slide_map import ClassMap
 from pylorus.learn.validation import Validation
-from pylorus.methods.base import Account
+from pylorus.methods.base import Account, Testable
 from pylorus.methods.base.pixels import TileMethod, describe_classifier
 from pylorus.report.maps import class_colours
 from pylorus.slides.inputs import PIXEL_KINDS, all_have_a_scale, pixel_inputs
@@ -150,6 +150,16 @@ class Tiles[SettingsT: TileSettings](TileMethod[SettingsT]):
     def load(self, stored: StoredModel) -> Model:
         classifier = TileClassifier.load(stored.folder, stored.card.state, self.options)
         return TilesModel(classifier, stored.card.state["labelled"], self._any_tiles)
+
+    def testable(self, stored: StoredModel, model: TilesModel, rows: pd.DataFrame) -> Testable:
+        classifier, annotated = model.classifier, model.labelled == ANNOTATED
+        return Testable(
+            self.tiling_as(classifier), model, classifier.sample(model.choose), annotated
+        )
+
+    def test_needs(self, model: TilesModel, cases: Cases) -> list[Need]:
+        sample = self.sample(cases)
+        return [Need(each, cases.rows) for each in (sample, model.classifier.measure(sample))]
 
     @property
     def _any_tiles(self) -> AnyTiles:

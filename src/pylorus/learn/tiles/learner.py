@@ -69,7 +69,7 @@ class TileLearner:
         return cls(settings, recipe.model_copy(update={"tiling": tiling}), backbone, seed)
 
     def sample(self, choose: Callable[[OpenInput, TileGrid], Chosen]) -> TileSample:
-        return TileSample(self.recipe.tiling, choose)
+        return TileSample(self.recipe.tiling, choose, rule=self.recipe.tissue_rule)
 
     def needs(self, sample: TileSample, rows: pd.DataFrame, stain: Stain) -> list[Need]:
         features = TileFeatures(self.backbone, sample, stain) if self.backbone.depths else None

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -67,10 +67,22 @@ class Account:
     within: Within | None = None
 
 
+class Testable(NamedTuple):
+    """A stored model as it was when `train` scored its test cohort."""
+
+    method: Method
+    model: Model
+    #: As `Cases.plan`.
+    plan: Any = None
+    #: Whether its truth is read from annotations, and not from a column.
+    annotated: bool = False
+
+
 class Method[SettingsT: Frozen](Learner):
     """`train` calls `tasks`, `needs`, `fit` and `held_out` for each fold, and last `account`.
 
-    `predict` calls only `load`. Nothing passes between the calls but their arguments and results.
+    `predict` calls only `load`. `validate` goes on to `testable`, `tasks`, `test_needs`, `held_out`
+    and `test_account`. Nothing passes between the calls but their arguments and results.
     """
 
     name: ClassVar[str]
@@ -150,6 +162,18 @@ class Method[SettingsT: Frozen](Learner):
     @abstractmethod
     def load(self, stored: StoredModel) -> Model:
         """The inverse of `Model.save`. The stored settings and covariates are in `setup`."""
+
+    def testable(self, stored: StoredModel, model: Any, rows: pd.DataFrame) -> Testable:
+        """What training settled, recovered from the loaded `model`, to test it on `rows`."""
+        return Testable(self, model)
+
+    def test_needs(self, model: Any, cases: Cases) -> list[Need]:
+        """What `held_out` reads, beyond that which `tasks` has read."""
+        return model.needs(cases)
+
+    def test_account(self, model: Any, validation: Validation, store: Store) -> Account:
+        """As `account`, with no training cases to hand: `validation.cases` are those tested."""
+        return self.account(model, validation, store)
 
 
 def method_names() -> list[str]:

@@ -1,9 +1,9 @@
 """Methods whose model is an ensemble. Each says what its predictors and estimators are."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -63,6 +63,14 @@ class EnsembleMethod[SettingsT: Frozen](Method[SettingsT]):
         members = [each for each in members if each.weight or self.stacks]
         model = Ensemble(cases.target, predictors, members, offsets, self.maps_attention)
         return Fit(model, cases.target.outcome.reported(total + offsets), inner, calibrated=True)
+
+    def test_account(self, model: Model, validation: Validation, store: Store) -> Account:
+        if not (isinstance(model, Ensemble) and model.slides):
+            return Account("")
+        halves = validation.tables["halves"]
+        files = _files(model.slides, validation.cases.rows, {}, store)
+        findings = budget_findings(validation.predictions, halves, model.target, self.label)
+        return Account("", findings, tables={"features": files})
 
     def load(self, stored: StoredModel) -> Model:
         return replace(Ensemble.load(stored, self.options), maps_attention=self.maps_attention)
@@ -129,16 +137,22 @@ class BagMethod[SettingsT: Frozen](EnsembleMethod[SettingsT]):
         )
 
     def _files(self, slides: Slides, validation: Validation, store: Store) -> pd.DataFrame:
-        """Where each input's features lie, with the quality of its slide. The viewer maps them."""
         rows = pd.concat(cases.rows for cases in (validation.cases, validation.test) if cases)
         lessons = self._lessons(validation.cases, store)
         scouted = store.get(lessons, without_features(rows)) if lessons else {}
-        return pd.DataFrame(
-            {"id": name, "features": path}
-            | (header[1].quality if (header := own_header(path)) else {})
-            | ({"scout": lesson.glance} if (lesson := scouted.get(name)) else {})
-            for name, path in slides.files(rows, store).items()
-        )
+        return _files(slides, rows, scouted, store)
+
+
+def _files(
+    slides: Slides, rows: pd.DataFrame, scouted: Mapping[str, Any], store: Store
+) -> pd.DataFrame:
+    """Where each input's features lie, with the quality of its slide. The viewer maps them."""
+    return pd.DataFrame(
+        {"id": name, "features": path}
+        | (header[1].quality if (header := own_header(path)) else {})
+        | ({"scout": lesson.glance} if (lesson := scouted.get(name)) else {})
+        for name, path in slides.files(rows, store).items()
+    )
 
 
 def _describe_inputs(model: Ensemble, is_sampled: bool) -> Iterator[str]:

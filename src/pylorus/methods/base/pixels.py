@@ -1,7 +1,9 @@
 """What the methods that run their own networks on pixels share."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -36,6 +38,13 @@ class TileMethod[SettingsT: TileSettings](PixelMethod[SettingsT]):
     @cached_property
     def learner(self) -> TileLearner:
         return TileLearner.of(self.settings, self.options, self.seed)
+
+    def tiling_as(self, classifier: TileClassifier, **settled: object) -> Self:
+        """A copy that samples tiles as a stored classifier's training did, whatever the options."""
+        other = copy(self)
+        learner = TileLearner(self.settings, classifier.recipe, classifier.backbone, self.seed)
+        vars(other).update(learner=learner, **settled)
+        return other
 
     def stain(self, training: Cases, store: Store) -> Stain:
         return stain_reference(self.options, training, store)

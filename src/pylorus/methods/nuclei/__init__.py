@@ -23,7 +23,7 @@ from pylorus.learn.nuclei.settings import NucleiSettings
 from pylorus.learn.outcomes import Target
 from pylorus.learn.targets import Request, Tasks
 from pylorus.learn.validation import TEST_FOLD, Validation
-from pylorus.methods.base import Account
+from pylorus.methods.base import Account, Testable
 from pylorus.methods.base.pixels import PixelMethod
 from pylorus.methods.nuclei.export import NucleiExport
 from pylorus.methods.nuclei.findings import accuracy_findings
@@ -122,6 +122,12 @@ class Nuclei(PixelMethod[NucleiSettings]):
 
     def load(self, stored: StoredModel) -> Model:
         return self._model(NucleusFinder.load(stored.folder, stored.card.state))
+
+    def testable(self, stored: StoredModel, model: NucleusModel, rows: pd.DataFrame) -> Testable:
+        return Testable(self, model, annotated=True)
+
+    def test_needs(self, model: NucleusModel, cases: Cases) -> list[Need]:
+        return []
 
     def _model(self, finder: NucleusFinder) -> NucleusModel:
         census = NucleusCensus(finder.detector(self.options))

@@ -17,7 +17,7 @@ from pylorus.learn.model_folder import StoredModel
 from pylorus.learn.outcomes import Target
 from pylorus.learn.targets import Request, Tasks
 from pylorus.learn.validation import Validation
-from pylorus.methods.base import Account
+from pylorus.methods.base import Account, Testable
 from pylorus.methods.base.pixels import PixelMethod
 from pylorus.methods.segment.examples import Batches, WindowSurvey
 from pylorus.methods.segment.export import SegmentExport
@@ -25,7 +25,7 @@ from pylorus.methods.segment.findings import COUNTS, segmentation_findings
 from pylorus.methods.segment.scoring import count_pixels, example
 from pylorus.methods.segment.segmenter import Segmenter
 from pylorus.methods.segment.settings import SegmentSettings
-from pylorus.methods.segment.truth import AnnotatedRegions, class_names
+from pylorus.methods.segment.truth import AnnotatedRegions, class_names, known_names
 from pylorus.methods.segment.windows import Window
 from pylorus.report.maps import BACKGROUND_CLASS
 from pylorus.report.models import by_design
@@ -149,6 +149,14 @@ class Segment(PixelMethod[SegmentSettings]):
         card, options = stored.card, self.options
         segmenter = Segmenter.load(stored.folder, card.target.classes, card.state, options)
         return SegmentModel(segmenter)
+
+    def testable(self, stored: StoredModel, model: SegmentModel, rows: pd.DataFrame) -> Testable:
+        window, names = model.segmenter.window, known_names(stored.card.target.classes)
+        survey = WindowSurvey(AnnotatedRegions(self.settings, window.scaled), window, names)
+        return Testable(self, model, survey, annotated=True)
+
+    def test_needs(self, model: SegmentModel, cases: Cases) -> list[Need]:
+        return []
 
     def _describe(self, model: SegmentModel) -> str:
         settings, segmenter, window = self.settings, model.segmenter, model.segmenter.window

@@ -21,6 +21,8 @@ from pylorus.slides.reader import Slide
 
 UNKNOWN = -1
 MOST_CLASSES = 32
+# A binary mask's one value or colour is no name.
+_FOREGROUND, _NAMELESS = "foreground", ("1", "255", "#ffffff")
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,14 @@ def class_names(truths: Iterable[Truth]) -> dict[str, str]:
             f"There are {len(classes)} classes ({listing(classes)}), and the limit is {MOST_CLASSES}. "
             "Group them under [segment.annotations.classes] in --config."
         )
-    # A binary mask's one value or colour is no name.
-    if ordered[0] == BACKGROUND_CLASS and len(found) == 2 and ordered[1] in ("1", "255", "#ffffff"):
-        names[ordered[1]] = "foreground"
+    if ordered[0] == BACKGROUND_CLASS and len(found) == 2 and ordered[1] in _NAMELESS:
+        names[ordered[1]] = _FOREGROUND
     return names
+
+
+def known_names(classes: Sequence[str]) -> dict[str, str]:
+    """As `class_names`, for a stored model, which keeps only its classes."""
+    is_binary = tuple(classes) == (BACKGROUND_CLASS, _FOREGROUND)
+    return {name: name for name in classes} | dict.fromkeys(
+        _NAMELESS if is_binary else (), _FOREGROUND
+    )
