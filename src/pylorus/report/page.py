@@ -44,6 +44,13 @@ class Cards:
 
 
 @dataclass(frozen=True)
+class Facts:
+    """A list of (heading, sentences)."""
+
+    facts: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
 class Table:
     """Cells may be text, numbers or estimates. Rows past `most` are counted, not shown."""
 
@@ -70,7 +77,7 @@ class Image:
     wide: bool = False
 
 
-Block = Text | Cards | Table | Plot | Image
+Block = Text | Cards | Facts | Table | Plot | Image
 
 
 @dataclass(frozen=True)
@@ -99,8 +106,10 @@ class Findings:
         return asdict(Findings(metrics=self.metrics))["metrics"]
 
 
-def write_report(folder: Path, title: str, findings: Findings, subtitle: str = "") -> Path:
-    """Write report.html, figures/ and, if there are any metrics, metrics.json."""
+def write_report(
+    folder: Path, title: str, findings: Findings, subtitle: str = "", name: str = "report.html"
+) -> Path:
+    """Write the page, figures/ and, if there are any metrics, metrics.json."""
     taken: set[str] = set()
 
     def save_plot(plot: Plot) -> str:
@@ -128,8 +137,8 @@ def write_report(folder: Path, title: str, findings: Findings, subtitle: str = "
     if findings.metrics:
         header = {"format_version": RESULTS_FORMAT, "pylorus_version": __version__}
         write_json(folder / "metrics.json", header | findings.numbers())
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
+    write_text(folder / name, page)
+    return folder / name
 
 
 def stylesheet() -> str:

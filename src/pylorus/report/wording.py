@@ -1,5 +1,6 @@
 """Numbers as a reader wants them. A dash stands for what the data cannot tell."""
 
+from collections.abc import Sequence
 from math import isnan
 
 from pylorus.stats.estimate import Estimate
@@ -39,6 +40,11 @@ def p_phrase(p: float, letter: str = "p") -> str:
 def count(amount: float, noun: str) -> str:
     """As in `1 patient` and `2,310 patients`. A mean over repeats keeps one decimal."""
     return f"{amount:,.1f}".removesuffix(".0") + f" {noun}{'' if amount == 1 else 's'}"
+
+
+def in_words(items: Sequence[str], joint: str = "and") -> str:
+    """As in `a, b and c`."""
+    return f" {joint} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _shown(value: float, spec: str) -> str:
