@@ -19,15 +19,25 @@ from pylorus.core.checksums import (
 )
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import safe_name, write_bytes, write_json
-from pylorus.core.recipe import Within
+from pylorus.core.recipe import Recipe, Within
 from pylorus.core.settings import Frozen
 from pylorus.core.stored import method_title, read_stored
+from pylorus.learn.card_facts import (
+    CohortFacts,
+    EncoderFacts,
+    IntendedInput,
+    Performance,
+    Recalibration,
+)
 from pylorus.learn.decision import Decision
 from pylorus.learn.novelty import Appearance
 from pylorus.learn.outcomes import Target
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CARD = "model.json"
+CARD_PAGE = "card.html"
+#: Stands for the method of a classifier that somebody else trained.
+PUBLISHED = "published"
 #: The folder, inside a model's own, of the tissue model within whose class it learnt.
 TISSUE_MODEL = "tissue"
 _WEIGHTS = "weights.safetensors"
@@ -52,6 +62,15 @@ class ModelCard(Frozen):
     holds_patient_data: bool
     #: The method's own: its recipe and the shape of its weights.
     state: dict[str, Any]
+    #: These and all below are empty before format 3.
+    intended_input: IntendedInput | None = None
+    trained_on: CohortFacts | None = None
+    #: Each test cohort in the order given, then cross-validation. All are from before recalibration.
+    performance: tuple[Performance, ...] = ()
+    #: `write` fills these in from the recipes.
+    encoders: tuple[EncoderFacts, ...] = ()
+    #: The oldest first.
+    recalibrations: tuple[Recalibration, ...] = ()
 
     @property
     def title(self) -> str:
@@ -60,12 +79,36 @@ class ModelCard(Frozen):
     @property
     def within(self) -> Within | None:
         """The class of tissue that it learnt from, as its recipe records. None is all tissue."""
-        return next(_restrictions(self.state), None)
+        return next((recipe.within for recipe in self.recipes if recipe.within), None)
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return [Recipe.parse(part, CARD) for part in _parts(self.state, "tissue_rule", "tiling")]
+
+    @property
+    def lacks_scale(self) -> bool:
+        """Whether it learnt from images with no pixel size."""
+        return any(part["scaled"] is False for part in _parts(self.state, "scaled"))
+
+    @property
+    def encoder_facts(self) -> tuple[EncoderFacts, ...]:
+        """As stored; or else as our list of encoders has them today."""
+        if self.encoders or self.method == PUBLISHED:
+            return self.encoders
+        names = [recipe.encoder for recipe in self.recipes]
+        origins = _parts(self.state, "tool", "dimensions")
+        names += [origin.get("encoder") for origin in origins if not origin.get("recipe")]
+        return tuple(map(EncoderFacts.of, dict.fromkeys(names)))
 
     def write(self, folder: Path) -> None:
-        """Call this last: it records the checksum of every other file in the folder."""
+        """Call this last: it records the checksum of every other file in the folder.
+
+        `report.model_card.write_model` calls it, and adds the page.
+        """
         files = {name: _checksum(path) for name, path in _files_in(folder).items()}
-        record = self.model_dump() | {"settings": _without_folders(self.settings), _FILES: files}
+        today = {"format_version": FORMAT_VERSION, "encoders": self.encoder_facts}
+        record = self.model_copy(update=today).model_dump()
+        record |= {"settings": _without_folders(self.settings), _FILES: files}
         write_json(folder / CARD, with_checksum(record))
 
     @classmethod
@@ -93,15 +136,15 @@ def stored_models(path: Path, method: str | None = None) -> list[StoredModel]:
     return [each for each in found if method in (None, each.card.method)]
 
 
-def _restrictions(state: Any) -> Iterator[Within]:
-    """Each method keeps its recipe in a place of its own."""
+def _parts(state: Any, *keys: str) -> Iterator[dict[str, Any]]:
+    """Those that have all of `keys`. Each method keeps its recipe in a place of its own."""
     if isinstance(state, dict):
-        if "tissue_rule" in state and "within" in state:
-            yield Within.parse(state["within"], CARD)
+        if all(key in state for key in keys):
+            yield state
         state = list(state.values())
     if isinstance(state, list | tuple):
         for part in state:
-            yield from _restrictions(part)
+            yield from _parts(part, *keys)
 
 
 def _verify(folder: Path, record: dict[str, Any]) -> dict[str, Any]:
@@ -117,9 +160,11 @@ def _verify(folder: Path, record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
-    """All but the card, notes for readers and hidden files."""
+    """All but the card, its page, notes for readers and hidden files."""
     paths = sorted(
-        path for path in folder.rglob("[!.]*") if path.is_file() and path.suffix != ".md"
+        path
+        for path in folder.rglob("[!.]*")
+        if path.is_file() and path.suffix != ".md" and path.name != CARD_PAGE
     )
     return {path.relative_to(folder).as_posix(): path for path in paths if path != folder / CARD}
 

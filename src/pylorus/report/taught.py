@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pylorus.report.wording import count, percent
+from pylorus.report.wording import count, in_words, percent
 
 
 def validation_of(record: Mapping[str, Any]) -> str:
@@ -13,11 +13,9 @@ def validation_of(record: Mapping[str, Any]) -> str:
     )
     if not record["held_out_patients"]:
         return f"{learnt}, and is unvalidated: it has been scored on no other patient's marks."
-    *shares, last = (
-        f"{percent(s)} of '{name}' tiles" for name, s in record["held_out_correct"].items()
-    )
+    shares = [f"{percent(s)} of '{name}' tiles" for name, s in record["held_out_correct"].items()]
     return (
         f"{learnt}. Each of {count(record['held_out_patients'], 'patient')} was then scored by a model "
-        f"taught without them, which agreed with the marks on {', '.join(shares)}{' and ' if shares else ''}"
-        f"{last}. Unmarked tissue may be harder."
+        f"taught without them, which agreed with the marks on {in_words(shares)}. Unmarked tissue "
+        "may be harder."
     )

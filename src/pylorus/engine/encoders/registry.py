@@ -30,7 +30,20 @@ class Entry:
     def saw_pathology(self) -> bool:
         return not self.hub_id.startswith("timm/")
 
+    @property
+    def licence(self) -> str:
+        return self.terms.removesuffix(_ON_TCGA)
 
+    @property
+    def saw_tcga(self) -> bool | None:
+        """As its makers report. None where they have not said."""
+        if self.terms.endswith(_ON_TCGA):
+            return True
+        return False if not self.saw_pathology or self.hub_id.startswith(_WITHOUT_TCGA) else None
+
+
+_ON_TCGA = "; pretrained on TCGA"
+_WITHOUT_TCGA = "MahmoodLab/UNI", "MahmoodLab/CONCH", "paige-ai/Virchow2", "prov-gigapath/"
 _HALVES = (0.5, 0.5, 0.5)
 _OPTIMUS: dict[str, Any] = {
     "mean": (0.707223, 0.578729, 0.703617),
@@ -40,7 +53,7 @@ _OPTIMUS: dict[str, Any] = {
     "work": 304,
 }
 _KAIKO = "1aurent/vit_{}_patch16_224.kaiko_ai_towards_large_pathology_fms"
-_FROM_TCGA = "non-commercial; pretrained on TCGA"
+_FROM_TCGA = f"non-commercial{_ON_TCGA}"
 
 REGISTRY = {
     "efficientnet_b0": Entry("timm/efficientnet_b0.ra_in1k", "Apache-2.0", work=0.7),
@@ -92,7 +105,7 @@ REGISTRY = {
         "owkin/phikon-v2", _FROM_TCGA, "class", 112, 224, architecture="dinov2", work=62,
     ),
     "midnight": Entry(
-        "kaiko-ai/midnight", "MIT; pretrained on TCGA", "class+mean", 112, 224,
+        "kaiko-ai/midnight", f"MIT{_ON_TCGA}", "class+mean", 112, 224,
         mean=_HALVES, std=_HALVES, architecture="dinov2", work=300,
     ),
 }  # fmt: skip

@@ -40,6 +40,7 @@ from pylorus.learn.model_folder import (
 from pylorus.learn.validation import CalibratedModel
 from pylorus.methods.base import Method, load_model
 from pylorus.report.cohort import counted_findings
+from pylorus.report.model_card import cards_findings
 from pylorus.report.page import Findings, write_report
 from pylorus.report.predictions import SEEN, prediction_findings
 from pylorus.report.published import with_provenance
@@ -164,7 +165,9 @@ def predict(
         places = {each.name: staging / each.name if several else staging for each in models}
         models = [replace(each, model=each.model.writing_to(places[each.name])) for each in models]
         results = _apply(models, rows, store)
-        findings, tables, failures = within_findings(learnt, read), [], list(cohort.excluded)
+        findings = cards_findings({each.name: each.stored.card for each in models})
+        findings += within_findings(learnt, read)
+        tables, failures = [], list(cohort.excluded)
         for each, (cases, found, failed) in zip(models, results, strict=True):
             tables.append(table := each.table(cases, found.scores, store))
             findings += each.findings(table, write_maps(places[each.name], cases, found, store))

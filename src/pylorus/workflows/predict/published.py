@@ -13,10 +13,11 @@ from pylorus.core.recipe import TISSUE_RULE, Recipe
 from pylorus.engine.encoders.encoder import is_hub_id, local_name
 from pylorus.engine.encoders.hub import CONFIGS, hub_folder
 from pylorus.engine.encoders.published import Published, load_published
+from pylorus.learn.card_facts import IntendedInput
 from pylorus.learn.decision import Decision
 from pylorus.learn.linear import Linear
 from pylorus.learn.model import Model
-from pylorus.learn.model_folder import CARD, ModelCard, StoredModel
+from pylorus.learn.model_folder import CARD, PUBLISHED, ModelCard, StoredModel
 from pylorus.learn.outcomes import Target
 from pylorus.methods.base import Method, Setup
 
@@ -81,8 +82,9 @@ def as_tiles_model(published: Published, options: Options) -> tuple[StoredModel,
     choose = AnyTiles(method.settings.tiles_per_class)
     model = TilesModel(TileClassifier(classes, recipe, backbone, head), "unknown", choose)
     card = ModelCard(
-        method="published",
+        method=PUBLISHED,
         target=Target(name=published.name, classes=classes),
+        intended_input=IntendedInput(kinds=model.inputs, unit="tile"),
         settings={},
         decision=Decision(),
         holds_patient_data=False,

@@ -30,19 +30,19 @@ from pylorus.engine.jobs import clustered
 from pylorus.engine.store import Store
 from pylorus.learn.cases import Cases
 from pylorus.learn.folds import Folds, Split, make_folds, require_trainable
-from pylorus.learn.model_folder import ModelCard
 from pylorus.learn.targets import Request
-from pylorus.learn.validation import Validation, validate
+from pylorus.learn.validation import validate
 from pylorus.methods.base import Setup, find_method
 from pylorus.report.classification import check_prevalence
+from pylorus.report.model_card import write_model
 from pylorus.report.page import write_report
 from pylorus.results.inputs import write_inputs
 from pylorus.results.scores import write_source
 from pylorus.results.trained_on import TRAINED_ON, write_trained_on
+from pylorus.workflows.train.card import completed, save_weights
 from pylorus.workflows.train.findings import Run, run_findings
 from pylorus.workflows.train.plan import (
     Finished,
-    Job,
     choose_methods,
     plan_jobs,
     read_config,
@@ -186,11 +186,11 @@ def train(
             )
             for job in jobs
         ]
-        accounts = []
+        accounts, cards = [], []
         for job, result in zip(jobs, results, strict=True):
-            card = _save_model(staging / "models" / job.name, job, result)
+            cards.append(save_weights(staging / "models" / job.name, job, result))
             account = job.method.account(result.final.model, result, store)
-            accounts.append(replace(account, within=card.within))
+            accounts.append(replace(account, within=cards[-1].within))
             for name, table in accounts[-1].tables.items():
                 write_csv(staging / "tables" / f"{job.name}-{name}.csv", table)
         excluded = list(dict.fromkeys(excluded + unlabelled + failures))
@@ -211,13 +211,16 @@ def train(
         write_trained_on(staging, (job.cases for job in jobs), columns)
         title, findings = run_findings(run)
         write_report(staging, title, findings, "Validation report")
+        metrics = findings.numbers()
+        for card, model in zip(cards, run.models, strict=True):
+            write_model(staging / "models" / model.job.name, completed(card, model, run, metrics))
     return Trained(
         summary=f"{findings.summary}\nReport: {output / 'report.html'}",
         output=output,
         excluded=tuple(excluded),
         report=output / "report.html",
         predictions=predictions,
-        metrics=findings.numbers(),
+        metrics=metrics,
         models={job.name: output / "models" / job.name for job in jobs},
     )
 
@@ -253,27 +256,3 @@ def _all_cases(each: Iterable[Cases]) -> Cases:
     table = pd.concat([cases.table for cases in (first, *others)]).drop_duplicates("id")
     rows = pd.concat([cases.rows for cases in (first, *others)]).drop_duplicates("id")
     return Cases.of(first.target, table, rows, first.unit)
-
-
-def _save_model(folder: Path, job: Job, result: Validation) -> ModelCard:
-    folder.mkdir(parents=True)
-    method = job.method
-    card = ModelCard(
-        method=method.name,
-        variant=method.setup.variant,
-        target=job.cases.target,
-        stain=job.stain,
-        covariates=method.setup.covariates,
-        seed=method.setup.seed,
-        settings=method.settings.model_dump(mode="json"),
-        decision=result.final.decision,
-        appearance=result.final.appearance,
-        holds_patient_data=result.final.model.holds_patient_data,
-        state=result.final.model.save(folder),
-    )
-    if card.within and card.within.tissue_model:
-        from pylorus.learn.tiles.tissue_model import carry_tissue_model
-
-        carry_tissue_model(card.within, folder)
-    card.write(folder)
-    return card

@@ -14,6 +14,7 @@ from pylorus.core.errors import PylorusError
 from pylorus.core.result import Exclusion
 from pylorus.engine.store import Store
 from pylorus.learn.cases import Cases
+from pylorus.learn.cohort_facts import any_synthetic
 from pylorus.learn.folds import Folds, sites_of
 from pylorus.learn.outcomes import Target
 from pylorus.learn.validation import TEST_FOLD, Validation
@@ -95,7 +96,7 @@ def run_findings(run: Run) -> tuple[str, Findings]:
     for design, rows in by_design(run.predictions):
         who = "held-out patient" if design is CROSS_VALIDATION else "test patient"
         answers = with_unusual(answers, rows, who)
-    if run.rows["scanner"].astype(str).str.contains("SYNTHETIC").any():
+    if any_synthetic(run.rows["scanner"]):
         answers = Findings(summary=_SYNTHETIC) + answers
     return ", ".join(target.name for target in targets), answers + counted + background
 

@@ -1,0 +1,102 @@
+"""Saving a trained model with its card."""
+
+from collections.abc import Iterator, Mapping
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+from pylorus.learn.card_facts import (
+    FEWEST_SHOWN,
+    CohortFacts,
+    Figure,
+    IntendedInput,
+    Performance,
+)
+from pylorus.learn.cohort_facts import cohort_facts
+from pylorus.learn.model_folder import ModelCard
+from pylorus.learn.validation import Validation
+from pylorus.report.models import CROSS_VALIDATION, by_design
+from pylorus.workflows.train.findings import Run
+from pylorus.workflows.train.plan import Finished, Job
+
+#: Where each figure lies among a model's numbers in metrics.json.
+_OVERALL = {name: name for name in ("auc", "concordance", "detection_f1", "panoptic_quality")}
+_FROM_COUNTS = {
+    "accuracy": "accuracy",
+    "sensitivity": "operating_points/youden/sensitivity",
+    "specificity": "operating_points/youden/specificity",
+    "calibration_slope": "calibration/slope",
+    "calibration_intercept": "calibration/intercept",
+    "brier": "brier",
+    "rule_out_sensitivity": "operating_points/rule_out/sensitivity",
+    "rule_out_npv": "operating_points/rule_out/npv",
+    "rule_out_tests_saved": "operating_points/rule_out/tests_saved",
+}
+
+
+def save_weights(folder: Path, job: Job, result: Validation) -> ModelCard:
+    """Gives the card so far, which lacks what the report has yet to measure."""
+    folder.mkdir(parents=True)
+    method, model = job.method, result.final.model
+    card = ModelCard(
+        method=method.name,
+        variant=method.setup.variant,
+        target=job.cases.target,
+        stain=job.stain,
+        covariates=method.setup.covariates,
+        seed=method.setup.seed,
+        settings=method.settings.model_dump(mode="json"),
+        decision=result.final.decision,
+        appearance=result.final.appearance,
+        holds_patient_data=model.holds_patient_data,
+        state=model.save(folder),
+        intended_input=IntendedInput(kinds=model.inputs, unit=job.cases.unit),
+    )
+    if card.within and card.within.tissue_model:
+        from pylorus.learn.tiles.tissue_model import carry_tissue_model
+
+        carry_tissue_model(card.within, folder)
+    return card
+
+
+def completed(card: ModelCard, model: Finished, run: Run, numbers: Mapping[str, Any]) -> ModelCard:
+    """With its cohorts, and its share of `numbers`, which are those of metrics.json."""
+    trained_on = cohort_facts(model.job.cases, run.store)
+    performance = tuple(_performance(model, run, numbers, trained_on))
+    return card.model_copy(update={"trained_on": trained_on, "performance": performance})
+
+
+def _performance(
+    model: Finished, run: Run, numbers: Mapping[str, Any], trained_on: CohortFacts
+) -> Iterator[Performance]:
+    job, target = model.job, model.job.cases.target.name
+    stains = {each.job.stain for each in run.models if each.job.cases.target.name == target}
+    name = job.method.title + (f" / {job.stain}" if len(stains) > 1 else "")
+    # The method that finds nuclei keeps its numbers at the top.
+    by_key = numbers.get("targets", {}).get(target, numbers)
+    for design, _ in by_design(model.validation.predictions):
+        tested = None if design is CROSS_VALIDATION else job.test
+        cohort = cohort_facts(tested, run.store) if tested else trained_on
+        found = by_key.get(design.key, {}) if cohort.patients >= FEWEST_SHOWN else {}
+        own = found.get("models", {}).get(name, found)
+        # A rate and its interval would give away a count that is withheld.
+        paths = _OVERALL | ({} if None in cohort.outcomes.values() else _FROM_COUNTS)
+        dice = {
+            label: figure
+            for label, each in found.get("classes", {}).items()
+            if each["patients"] >= FEWEST_SHOWN and (figure := _figure(each, "dice"))
+        }
+        yield Performance(
+            design="test" if tested else "cross_validation",
+            split=None if tested else run.folds[target].split,
+            cohort=cohort if tested else None,
+            figures={key: one for key, path in paths.items() if (one := _figure(own, path))},
+            by_class={"dice": dice} if dice else {},
+        )
+
+
+def _figure(numbers: Any, path: str) -> Figure | None:
+    for key in path.split("/"):
+        numbers = numbers.get(key, {})
+    known = {key: round(float(value), 4) for key, value in numbers.items() if isfinite(value)}
+    return Figure(**known) if "value" in known else None
