@@ -66,7 +66,7 @@ def _teaching_app(
     def save(*taught: Any) -> None:
         from pylorus.workflows.view.taught_model import save_taught
 
-        save_taught(output, *taught)
+        save_taught(output, rows, *taught)
 
     held.callback(claim(output, MARKS).release)
     workspace = Workspace(output, rows, bool(predicted) or has_annotations(rows))
