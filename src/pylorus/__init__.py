@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pylorus.workflows.radiomics import radiomics as radiomics
     from pylorus.workflows.stain import stain as stain
     from pylorus.workflows.train import train as train
+    from pylorus.workflows.validate import validate as validate
     from pylorus.workflows.view import view as view
 
 __version__ = "0.2.0"

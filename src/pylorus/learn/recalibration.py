@@ -25,7 +25,7 @@ _JUST_UNDER = 1 - 1e-9  # so that rounding cannot change the call of a score on 
 
 
 @dataclass(frozen=True)
-class Recalibration:
+class Update:
     decision: Decision
     #: Of "intercept", "slope" and "thresholds".
     updated: tuple[str, ...]
@@ -66,7 +66,7 @@ def cross_validated(old: Decision, cases: Cases, scores: pd.DataFrame, seed: int
     part = deal_patients(strata, patient, CROSS_FIT_FOLDS, random)
     values, parts = scores[target.score_columns].to_numpy(float), []
     for held in (part == number for number in np.unique(part)):
-        fitted = Recalibration.fit(old, cases.subset(~held), values[~held], events)
+        fitted = Update.fit(old, cases.subset(~held), values[~held], events)
         parts.append(fitted.decision.apply(target, scores[held]))
     return pd.concat(parts).loc[scores.index].assign(part=part + 1)
 

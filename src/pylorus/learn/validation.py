@@ -119,6 +119,14 @@ def validate(
     return Validation(rounds[0], test, predictions, tables, final, unstable)
 
 
+def validate_frozen(
+    learner: Learner, trained: CalibratedModel, cases: Cases, store: Store
+) -> Validation:
+    """A finished model on a test cohort. Nothing is fitted, so its `cases` are those tested."""
+    found = _score(learner, trained, cases.assign(fold=TEST_FOLD), 1, store)
+    return Validation(cases, None, found.scores, found.tables, trained, 0)
+
+
 def score_unlabelled(learner: Learner, validation: Validation, store: Store) -> pd.DataFrame:
     """The final model's calls for the patients who have no label. One not read gets a `note`."""
     known, final = validation.cases, validation.final
