@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pylorus.core.errors import InputError
 from pylorus.report.kaplan_meier import survival_groups
 from pylorus.report.models import (
     Design,
@@ -19,6 +20,8 @@ from pylorus.report.page import Block, Cards, Findings, Section, Table, Text
 from pylorus.report.sites import SIGNIFICANT, conclusion, groupings, who_was_compared
 from pylorus.report.wording import count, interval, number, p_phrase, p_value, span
 from pylorus.stats.concordance import NOISE_INFLATION, Concordance, paired_difference
+from pylorus.stats.cox import fit_cox
+from pylorus.stats.estimate import Estimate, normal_interval
 from pylorus.stats.multiple import adjusted
 from pylorus.stats.strata import Strata, combined, survival_outcome
 from pylorus.stats.survival import concordance, log_rank
@@ -72,6 +75,16 @@ def _findings(rows: pd.DataFrame, target: str, design: Design, heading: str) -> 
     metrics = {design.key: {"models": numbers, "comparisons": comparisons, "groups": groups}}
     summary = f"{_verdict(name, lead, target, design)} {on_sites}".strip()
     return Findings(sections, {"targets": {target: metrics}}, summary)
+
+
+def calibration_slope(rows: pd.DataFrame) -> Estimate:
+    """The Cox coefficient of one model's risk, which is 1 where its hazard ratios are right."""
+    once = rows.iloc[_once(rows)]
+    try:
+        cox = fit_cox(once["time"].to_numpy(float), once["event"].to_numpy(bool), once[["risk"]])
+    except InputError:
+        return Estimate()
+    return normal_interval(cox.terms["risk"].coefficient, cox.terms["risk"].standard_error ** 2)
 
 
 def _once(rows: pd.DataFrame) -> np.ndarray:

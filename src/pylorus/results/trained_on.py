@@ -35,7 +35,8 @@ def write_recalibrated_on(folder: Path, each: Iterable[tuple[Path, Cases, Sequen
         tables.append(_known(model, cases.target.name).drop(columns="fold"))
         if cases:
             tables.append(_table([cases], covariates).assign(**{_RECALIBRATED: "yes"}))
-    write_csv(folder / TRAINED_ON, pd.concat(tables).drop_duplicates())
+    if len(known := pd.concat(tables).drop_duplicates()):
+        write_csv(folder / TRAINED_ON, known)
 
 
 def run_of(model: Path) -> Path | None:
@@ -52,7 +53,7 @@ def training_inputs(model: Path, target: str) -> pd.DataFrame:
     """The rows of the run's inputs.csv that the model learnt from, as text."""
     if not ((run := run_of(model)) and (run / "inputs.csv").is_file()):
         return pd.DataFrame()
-    rows = _read(run / "inputs.csv")
+    rows = read_text(run / "inputs.csv")
     return rows[rows["patient"].isin(training_patients(model, target))]
 
 
@@ -79,14 +80,9 @@ def _known(model: Path, target: str) -> pd.DataFrame:
     # Runs of format 1 have only their predictions to tell by.
     paths = [run / n for n in (TRAINED_ON, "predictions.csv")] if (run := run_of(model)) else []
     path = next(filter(Path.is_file, paths), None)
-    known = _read(path) if path else pd.DataFrame()
+    known = read_text(path) if path else pd.DataFrame()
     known = known.reindex(columns=["target", "patient", "content", _RECALIBRATED, "fold"])
     return known[(known["target"] == target) & (known["fold"] != TEST_FOLD)]
-
-
-def _read(path: Path) -> pd.DataFrame:
-    table = read_text(path)
-    return table.where(table != "", None)
 
 
 def _contents(rows: pd.DataFrame, covariates: Sequence[str]) -> list[str | None]:

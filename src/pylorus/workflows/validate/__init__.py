@@ -93,7 +93,7 @@ def validate(
         raise PylorusError(f"{output} is the model's own folder. Choose another with -o.")
     with results_folder(output, written, sources=protected) as staging:
         scored, excluded = score_cohorts(models, read, labels, store)
-        findings = validation_findings(scored, excluded, prevalence, store)
+        findings, closing = validation_findings(scored, excluded, prevalence, store)
         findings += within_findings(learnt, within_of(options))
         if recalibrate:
             findings += recalibration.write_recalibrated(staging, scored, store)
@@ -107,6 +107,7 @@ def validate(
         used = {each.name: each.stored.card.model_dump() for each in models}
         write_json(staging / "models.json", {"format_version": 1, "models": used})
         title = ", ".join(dict.fromkeys(each.card.target.name for each in chosen))
+        findings += closing
         write_report(staging, title, findings, "External validation")
     return Validated(
         summary=f"{findings.summary}\nReport: {output / 'report.html'}",

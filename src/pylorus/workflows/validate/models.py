@@ -21,6 +21,8 @@ class FrozenModel:
     method: Method
     model: Model
     development: Development
+    #: Its name in the report. The stain is named only where a target's stains differ.
+    label: str
     #: With `--stain`: what its normaliser matched, in words.
     reference: str = ""
 
@@ -48,7 +50,12 @@ def frozen_models(
         if stains is None
         else under_each_stain(chosen, stains, reference, options)
     )
-    return [
-        FrozenModel(variant, *load_model(variant, options), Development.of(original), matched)
-        for original, variant, matched in variants
-    ]
+    models = []
+    for original, variant, matched in variants:
+        card, development = variant.card, Development.of(original)
+        used = {each.card.stain for _, each, _ in variants if each.card.target == card.target}
+        label = f"{card.title} / {card.stain}" if len(used) > 1 else card.title
+        models.append(
+            FrozenModel(variant, *load_model(variant, options), development, label, matched)
+        )
+    return models

@@ -23,7 +23,6 @@ from pylorus.report.model_card import write_model
 from pylorus.report.page import Findings
 from pylorus.results.scores import in_column_order
 from pylorus.results.trained_on import write_recalibrated_on
-from pylorus.workflows.validate.findings import model_labels
 from pylorus.workflows.validate.scoring import Scored
 
 TABLE = "recalibrated.csv"
@@ -45,7 +44,7 @@ def check(models: Sequence[StoredModel], cohorts: int, stains: Names | None) -> 
 def write_recalibrated(folder: Path, scored: Sequence[Scored], store: Store) -> Findings:
     """Makes `folder` a run. Its table has calls that were fitted without the patient called."""
     findings, tables, fitted = Findings(), [], []
-    for each, label in zip(scored, model_labels(scored), strict=True):
+    for each in scored:
         (source, card, _), target = each.frozen.stored, each.frozen.target
         own = _own_scores(each, store)
         known = own[target.score_columns].notna().all(axis=1).to_numpy()
@@ -69,7 +68,7 @@ def write_recalibrated(folder: Path, scored: Sequence[Scored], store: Store) -> 
         old, before = each.frozen.stored.card.decision, each.predictions[known].reset_index(drop=True)
         calls = cross_validated(old, cases, own, card.seed)
         tables.append(after := before.assign(**dict(calls.items())))
-        findings += recalibration_findings(before, after, target, label, old, update, events)
+        findings += recalibration_findings(before, after, target, each.frozen.label, old, update, events)
     write_csv(folder / TABLE, in_column_order(pd.concat(tables)))
     write_recalibrated_on(folder, fitted)
     return findings

@@ -10,7 +10,7 @@ from pylorus.cohort.cohort import Cohort
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.result import Exclusion
 from pylorus.engine.store import Need, Store
-from pylorus.learn.cases import Cases
+from pylorus.learn.cases import TEST_COHORT, Cases
 from pylorus.learn.targets import Request
 from pylorus.learn.validation import CalibratedModel, Validation, validate_frozen
 from pylorus.methods.base import Account, Method
@@ -66,6 +66,8 @@ def score_cohorts(
                 if len(cohorts) == 1:
                     raise
                 raise PylorusError(f"In the cohort '{name}': {error}") from None
+            if len(cohorts) > 1:
+                job = job._replace(cases=job.cases.assign(**{TEST_COHORT: name}))
             jobs, excluded = [*jobs, job], excluded + left_out
     jobs = [job for job in jobs if job.cases]
     if empty := [name for name in cohorts if all(job.cohort != name for job in jobs)]:
@@ -81,13 +83,11 @@ def score_cohorts(
 
 
 def all_predictions(scored: Sequence[Scored]) -> pd.DataFrame:
-    """With several cohorts, each row names its own, and so does an id that they share."""
-    table = pd.concat([each.predictions.assign(cohort=each.cohort) for each in scored])
-    table = table.reset_index(drop=True)
-    if table["cohort"].nunique() == 1:
-        return in_column_order(table.drop(columns="cohort"))
-    shared = table.groupby("id")["cohort"].transform("nunique") > 1
-    table.loc[shared, "id"] = table["id"] + " (" + table["cohort"] + ")"
+    """An id that several cohorts share takes the name of each."""
+    table = pd.concat([each.predictions for each in scored], ignore_index=True)
+    if TEST_COHORT in table:
+        shared = table.groupby("id")[TEST_COHORT].transform("nunique") > 1
+        table.loc[shared, "id"] = table["id"] + " (" + table[TEST_COHORT] + ")"
     return in_column_order(table)
 
 
