@@ -1,5 +1,6 @@
 """What must hold for each method, on a tiny synthetic cohort that all can learn from."""
 
+import json
 import shutil
 
 import cv2
@@ -16,7 +17,7 @@ from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.images import read_image, write_image
 from pylorus.synthetic.slide import Scanner, draw_slide
 
-PATIENTS = 12
+PATIENTS, TESTED = 12, 2
 QUICK_VIT = KINDS["ct"][2]["config"]["ct-vit"] | {"epochs": 1}
 METHODS = {
     "auto": kind(
@@ -60,9 +61,9 @@ def work(tmp_path_factory, no_figures_in_module):
 
 
 @pytest.fixture(scope="module")
-def cohort(work):
-    numbers = np.arange(PATIENTS)
-    richness = numbers % 2 + np.random.default_rng(0).uniform(0, 0.6, PATIENTS)
+def everyone(work):
+    numbers = np.arange(PATIENTS + TESTED)
+    richness = numbers % 2 + np.random.default_rng(0).uniform(0, 0.6, len(numbers))
     rows = pd.DataFrame(draw_patient(work / "cohort", n, richness[n]) for n in numbers.tolist())
     return rows.assign(
         patient=[f"patient-{number}" for number in numbers],
@@ -73,6 +74,11 @@ def cohort(work):
         age=(50 + 10 * richness).round(),
         fold=np.where(numbers < 4, "a", "b"),
     )
+
+
+@pytest.fixture(scope="module")
+def cohort(everyone):
+    return everyone[:PATIENTS]
 
 
 @pytest.fixture(scope="module")
@@ -93,16 +99,34 @@ def table_for(name, rows):
     return rows.filter(columns).rename(columns={"instances": "mask"})
 
 
-def train(name, rows, output):
+def train(name, rows, output, **more):
     arguments = METHODS[name][2]
     config = arguments["config"] | {name: arguments["config"][name] | QUICKER.get(name, {})}
     options = arguments | {"config": config, "precision": "float32", "folds": 2}
-    return pylorus.train(table_for(name, rows), output=output, **options)
+    return pylorus.train(table_for(name, rows), output=output, **options, **more)
 
 
 @pytest.fixture(scope="module", params=method_names())
-def trained(request, cohort, work):
-    return request.param, train(request.param, cohort, work / "runs" / request.param)
+def trained(request, cohort, everyone, work):
+    name = request.param
+    return name, train(name, cohort, work / "runs" / name, test=table_for(name, everyone[PATIENTS:]))
+
+
+def scores_of_the_test(result):
+    """With every number that the report gives of it."""
+    rows = result.predictions.query("fold == 'test'").set_index(["target", "method", "id"])
+    metrics = json.loads((result.output / "metrics.json").read_bytes())
+    numbers = {name: own.get("test") for name, own in metrics["targets"].items()}
+    return rows.sort_index().dropna(axis=1, how="all"), metrics.get("test") or numbers
+
+
+def test_validate_equals_the_test_cohort_of_train(trained, everyone, tmp_path):
+    name, run = trained
+    rows = table_for(name, everyone[PATIENTS - 1 :])  # The first is a training patient.
+    result = pylorus.validate(run, rows, tmp_path, encoder=PIXELS["encoder"], precision="float32")
+    (ours, our_numbers), (theirs, their_numbers) = map(scores_of_the_test, (result, run))
+    assert len(ours) >= TESTED and our_numbers == their_numbers
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_like=True, check_dtype=False)
 
 
 def with_nuclei_found(predictions):

@@ -12,7 +12,7 @@ from scipy.special import expit
 import pylorus
 from pylorus.core.errors import PylorusError
 from pylorus.slides.features import read_features
-from pylorus.viewer.cases import list_cases, shown_models
+from pylorus.viewer.cases import find_models, list_cases
 from pylorus.viewer.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("no_figures_in_module")
@@ -132,7 +132,7 @@ def test_several_cohorts_are_reported_apart_and_open_in_evaluate_and_view(bags, 
     again = pylorus.evaluate(result, "truth", "prob_positive", tmp_path / "again")
     assert again.metrics["targets"]["ebv"]["test:aperio"]["models"]["auto"]["auc"] == expected
     folder = Folder(result.output)
-    (model,) = shown_models(folder)
+    (model,) = find_models(folder)
     listed = list_cases(folder, model)["cases"]
     assert len(listed) == 60 and all(case["sources"] and case["truth"] for case in listed)
 
