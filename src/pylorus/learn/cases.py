@@ -11,6 +11,8 @@ from pylorus.cohort.covariates import differs_within_patients
 from pylorus.learn.outcomes import Target
 
 OUTCOME_COLUMNS = ["truth", "time", "event"]
+#: A column of cases and predictions that names each test cohort, where a run has several.
+TEST_COHORT = "test_cohort"
 
 
 def case_unit(rows: pd.DataFrame, kinds: Sequence[str], covariates: Sequence[str] = ()) -> str:
@@ -56,6 +58,18 @@ class Cases:
             inputs[patient] = (*inputs.get(patient, ()), name)
         columns = {"id": list(inputs), "patient": list(inputs), "inputs": list(inputs.values())}
         return cls.of(target, pd.DataFrame(columns), rows, unit)
+
+    def followed_by(self, others: Sequence[Cases]) -> Self:
+        if not others:
+            return self
+        each: list[Cases] = [self, *others]
+        unlabelled = [one.without_label for one in each if one.without_label is not None]
+        return replace(
+            self,
+            table=pd.concat([one.table for one in each], ignore_index=True),
+            rows=pd.concat([one.rows for one in each]),
+            without_label=pd.concat(unlabelled) if unlabelled else None,
+        )
 
     def __len__(self) -> int:
         return len(self.table)

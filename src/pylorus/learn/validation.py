@@ -14,7 +14,7 @@ from pylorus.core.progress import progress
 from pylorus.engine.jobs.batch import run_folds
 from pylorus.engine.measures import Measure
 from pylorus.engine.store import Store, Training
-from pylorus.learn.cases import Cases
+from pylorus.learn.cases import TEST_COHORT, Cases
 from pylorus.learn.decision import Decision
 from pylorus.learn.folds import Folds, sites_of
 from pylorus.learn.instability import inner_record, instability
@@ -68,6 +68,7 @@ class CalibratedModel:
 @dataclass(frozen=True)
 class Validation:
     cases: Cases
+    #: Every test cohort's cases.
     test: Cases | None
     #: The cases' own columns, `repeat`, `fold`, then calls and scores: out of fold, or fold "test".
     predictions: pd.DataFrame
@@ -93,7 +94,7 @@ def validate(
     learner: Learner,
     cases: Cases,
     folds: Folds,
-    test: Cases | None,
+    test: Cases | Sequence[Cases] | None,
     store: Store,
     cross_validate: bool = True,
 ) -> Validation:
@@ -110,13 +111,21 @@ def validate(
         done = run_folds(partial(_fold, learner, rounds, store), splits, advance)
         final, _ = _fit(learner, rounds[0], store)
     parts = [part for part, _ in done]
-    if test:
-        parts.append(_score(learner, final, test.assign(fold=TEST_FOLD), 1, store))
+    tests = [each for each in (test if isinstance(test, Sequence) else [test]) if each]
+    parts += [score_test(learner, final, each, store) for each in tests]
     predictions = pd.concat([part.scores for part in parts], ignore_index=True)
     tables = {name: pd.concat([part.tables[name] for part in parts]) for name in parts[0].tables}
     records = [record for _, record in done if record is not None]
     unstable = instability(rounds[0], records, predictions)
-    return Validation(rounds[0], test, predictions, tables, final, unstable)
+    tested = tests[0].followed_by(tests[1:]) if tests else None
+    return Validation(rounds[0], tested, predictions, tables, final, unstable)
+
+
+def score_test(learner: Learner, trained: CalibratedModel, test: Cases, store: Store) -> Prediction:
+    """One cohort at a time, since whether a case is unusual depends on those scored with it."""
+    found = _score(learner, trained, test.assign(fold=TEST_FOLD), 1, store)
+    name = test.table.filter([TEST_COHORT]).iloc[0].to_dict()
+    return replace(found, tables={key: each.assign(**name) for key, each in found.tables.items()})
 
 
 def score_unlabelled(learner: Learner, validation: Validation, store: Store) -> pd.DataFrame:

@@ -33,7 +33,8 @@ def budget_findings(
     """Sampling error falls as one over the tiles, so all gain what half lose; or more, if it is large."""
     if halves.empty:
         return Findings()
-    rows = list(by_design(predictions[predictions["repeat"] == 1]))[-1][1].set_index("id")
+    design, rows = list(by_design(predictions[predictions["repeat"] == 1]))[-1]
+    rows = rows.set_index("id")
     halves = halves.drop_duplicates(["id", "half"]).set_index("id")[["half", *target.score_columns]]
     as_read = _statistic(rows, target)
     halved = float(
@@ -55,6 +56,8 @@ def budget_findings(
         "The same models scored the same held-out patients from random halves of their tiles. "
         "This cannot show a focus that both the sample and the scout missed."
     )
+    if design.cohort:
+        caption += f" The patients are those of the {design.label}."
     blocks: list[Block] = [Text(verdict), Text(what_was_read(rows)), Table(table, caption)]
     return Findings(
         [Section(f"{target.name}: would more tiles help {model}?", blocks)],

@@ -37,7 +37,7 @@ def survival_findings(predictions: pd.DataFrame) -> Findings:
     parts = list(by_design(predictions))
     findings = Findings()
     for design, rows in parts:
-        heading = target if len(parts) == 1 else f"{target}, {design.label}"
+        heading = target if len(parts) == 1 and not design.cohort else f"{target}, {design.label}"
         findings += _findings(rows, target, design, heading)
     return findings
 

@@ -16,6 +16,7 @@ from pylorus.core.options import TableArg, TableOptions
 from pylorus.core.progress import note
 from pylorus.core.result import Exclusion
 from pylorus.core.stored import read_stored, refuse_newer_results
+from pylorus.learn.cases import TEST_COHORT
 from pylorus.learn.model_folder import model_name
 from pylorus.report.predictions import SEEN
 
@@ -28,17 +29,16 @@ def write_source(
     folder: Path,
     cohort: TableArg,
     options: TableOptions,
-    test: TableArg | None = None,
-    test_clinical: TableArg | None = None,
+    tests: Iterable[tuple[TableArg, TableArg | None]] = (),
 ) -> None:
     """Record where a run's tables lie, so that it needs no copy of their clinical columns."""
     reading = {
         key: value for key, value in options.items() if key in ("column", "sheet", "missing")
     }
-    tables = {
-        "tables": _paths(cohort, options.get("clinical")),
-        "test": _paths(test, test_clinical),
-    }
+    first, *others = [_paths(table, clinical) for table, clinical in tests] or [{}]
+    tables: dict[str, Any] = {"tables": _paths(cohort, options.get("clinical")), "test": first}
+    if others:
+        tables["other_tests"] = others
     write_json(folder / _SOURCE, {"format_version": 1, **tables, "options": reading})
 
 
@@ -130,7 +130,7 @@ def with_run_cohort(rows: pd.DataFrame, run: Path, options: TableOptions) -> pd.
         each.rename(columns=lambda name: spelling[header_key(name)]) for each in cohorts
     )
     cohort = cohort.astype(object).where(cohort.notna(), None).reset_index(drop=True)
-    return join_results(rows, cohort.drop(columns=["id", "fold"], errors="ignore"))
+    return join_results(rows, cohort.drop(columns=["id", "fold", TEST_COHORT], errors="ignore"))
 
 
 def _run_tables(run: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
@@ -142,7 +142,9 @@ def _run_tables(run: Path, options: TableOptions) -> Iterator[pd.DataFrame]:
     reading["missing"] = [
         word for own in words for word in ([own] if isinstance(own, str) else own)
     ]
-    for tables in filter(None, (stored["tables"], stored.get("test"))):
+    for tables in filter(
+        None, (stored["tables"], stored.get("test"), *stored.get("other_tests", ()))
+    ):
         if gone := [path for path in tables.values() if not Path(path).exists()]:
             note(f"The run's table {gone[0]} is no longer there. Give its columns with --clinical.")
         # A folder of slides may have stood in for the cohort table.

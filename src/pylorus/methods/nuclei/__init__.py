@@ -22,11 +22,12 @@ from pylorus.learn.nuclei.scoring import calibrated, find_all, outline_quality, 
 from pylorus.learn.nuclei.settings import NucleiSettings
 from pylorus.learn.outcomes import Target
 from pylorus.learn.targets import Request, Tasks
-from pylorus.learn.validation import TEST_FOLD, Validation
+from pylorus.learn.validation import Validation
 from pylorus.methods.base import Account
 from pylorus.methods.base.pixels import PixelMethod
 from pylorus.methods.nuclei.export import NucleiExport
 from pylorus.methods.nuclei.findings import accuracy_findings
+from pylorus.report.models import EXTERNAL_TEST, by_design
 from pylorus.report.page import Findings
 
 _ONE_CLASS = ("nucleus",)
@@ -110,13 +111,17 @@ class Nuclei(PixelMethod[NucleiSettings]):
     def account(self, model: NucleusModel, validation: Validation, store: Store) -> Account:
         classes, everything = validation.cases.target.classes, validation.predictions
         findings = Findings()
-        for is_test, rows in everything.groupby(everything["fold"] == TEST_FOLD):
+        for design, rows in by_design(everything):
             side = len(classes) + 2
             counts = rows[_pair_columns(classes)].to_numpy().reshape(-1, side, side)
-            title = "Nuclei in the test fields" if is_test else "Nuclei in cross-validation"
+            title = (
+                "Nuclei in the test fields"
+                if design is EXTERNAL_TEST
+                else f"Nuclei in {design.label}"
+            )
             pq = rows["panoptic_quality"].to_numpy()
             part = accuracy_findings(title, rows["patient"].to_numpy(), counts, pq, classes)
-            metrics = {"test" if is_test else "cross_validation": part.metrics}
+            metrics = {design.key: part.metrics}
             findings += Findings(part.sections, metrics, part.summary)
         return Account(self._describe(model), findings)
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from pylorus.cohort.columns import find_column, numbers, try_numbers
 from pylorus.core.errors import PylorusError, listing
+from pylorus.learn.cases import TEST_COHORT
 from pylorus.report.association.scores import Scores
 from pylorus.report.models import instability_of, strata_of
 from pylorus.results.scores import rows_with, tells_rows_apart
@@ -13,6 +14,7 @@ from pylorus.stats.survival import martingale_residuals
 PREDICTION_COLUMNS = (
     *("target", "method", "stain", "repeat", "truth", "predicted", "ruled_out"),
     *("risk", "risk_group", "time", "event", "x", "y", "unusual", "why_unusual", "note"),
+    TEST_COHORT,
 )
 _MODEL_SCORES = ("prob_", "score_", "risk")
 
@@ -67,8 +69,10 @@ def patient_scores(rows: pd.DataFrame, name: str) -> tuple[Scores, str]:
             f"As each fold had its own model, scores were ranked within each {place}, put back "
             "on one scale by that rank, and tested within the same groups."
         )
-    elif stratified:
+    elif strata.by_place:
         origin.append(f"All tests are stratified by {strata.grouping}.")
+    if stratified and TEST_COHORT in rows:
+        origin.append("Patients of a test cohort are compared only with others of that cohort.")
     if patients.duplicated().any():
         origin.append("A patient with several rows has their mean.")
     learnt = _learnt(rows) if folded else pd.DataFrame(index=rows.index)

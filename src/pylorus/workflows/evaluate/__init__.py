@@ -23,7 +23,6 @@ from pylorus.report.classification import check_prevalence, classification_findi
 from pylorus.report.cohort import counted_findings
 from pylorus.report.models import (
     CROSS_VALIDATION,
-    EXTERNAL_TEST,
     NEW_SITE,
     Design,
     by_design,
@@ -109,7 +108,7 @@ def evaluate(
             rows if design.thresholds == _KEPT else _with_calls(rows, classes, threshold, seed)
         )
         own = design
-        if part is EXTERNAL_TEST and len(parts) > 1:
+        if part is not CROSS_VALIDATION and len(parts) > 1:
             own = replace(part, thresholds=design.thresholds, point=design.point)
         findings += classification_findings(
             called[-1], classes, prevalence=prevalence, seed=seed, design=own

@@ -13,6 +13,7 @@ from pylorus.cohort.ids import patient_key
 from pylorus.cohort.spelling import value_key
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.options import Names, TableArg
+from pylorus.learn.cases import TEST_COHORT
 from pylorus.report.models import NEW_SITE
 from pylorus.results.scores import tells_rows_apart
 
@@ -50,7 +51,7 @@ def stack(tables: dict[str, pd.DataFrame], truth: str) -> pd.DataFrame:
         if "fold" not in rows:
             cases[NEW_SITE] = False
         cases["cohort"] = "" if rivals else name
-        cases = cases.join(rows.rename(columns=str.lower).filter(_CARRIED))
+        cases = cases.join(rows.rename(columns=str.lower).filter([*_CARRIED, TEST_COHORT]))
         cases["truth"] = rows[find_column(rows, truth)]
         cases["id"] = _distinct_ids(cases, name, rivals)
         parts.append(cases)
