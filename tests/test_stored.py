@@ -68,7 +68,9 @@ def edit(path, **values):
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_frozen_model_predicts_the_same(unpack, kind):
     unpack(kind)
-    assert not predict(encoder="./encoder").excluded
+    predicted = predict(encoder="./encoder")
+    assert not predicted.excluded
+    assert "were not recorded, because it was saved before" in predicted.report.read_text("utf-8")
     within = PIXELS if {"slide", "image"} & set(pd.read_csv("cohort.csv")) else MEASURES
     within = RESTAINED if kind == "ebv-tracer" else within
     assert len(pd.read_csv("expected/predictions.csv"))

@@ -177,6 +177,8 @@ def test_the_marks_train_the_same_model_and_serve_as_a_gate(teach, slides, small
         "taught"
     ]
     assert taught["tiles"] == len(trained.predictions)
+    card = (work / "models/annotation-tiles/card.html").read_text("utf-8")
+    assert "Each of 3 patients was then scored" in card and "synthetic images" in card
     right = (
         trained.predictions.eval("truth == predicted").groupby(trained.predictions["truth"]).mean()
     )

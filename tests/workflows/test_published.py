@@ -151,6 +151,7 @@ def test_the_report_says_that_it_is_neither_validated_nor_calibrated(run):
         assert "did not train or validate" in text and "scores are not calibrated" in text
         assert "Training it again" not in text
     assert "Tiles of 32 µm at 32 px" in text_of(run.report)
+    assert "Its makers trained it." in text_of(run.report)
 
 
 def test_one_output_is_a_sigmoid_and_colours_need_not_be_normalised(slide, tmp_path):

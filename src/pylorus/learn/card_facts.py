@@ -61,6 +61,8 @@ class Performance(Frozen):
     #: None where these were the training patients.
     cohort: CohortFacts | None = None
     figures: dict[str, Figure] = Field(default_factory=dict)
+    #: The report's verdict, which is False too where the site could explain the result.
+    better_than_chance: bool | None = None
     #: For a model that maps tissue: a measure, such as "dice", and its figure in each class.
     by_class: dict[str, dict[str, Figure]] = Field(default_factory=dict)
 

@@ -95,7 +95,7 @@ class ModelCard(Frozen):
         """As stored; or else as our list of encoders has them today."""
         if self.encoders or self.method == PUBLISHED:
             return self.encoders
-        names = [recipe.encoder for recipe in self.recipes]
+        names: list[str | None] = [recipe.encoder for recipe in self.recipes]
         origins = _parts(self.state, "tool", "dimensions")
         names += [origin.get("encoder") for origin in origins if not origin.get("recipe")]
         return tuple(map(EncoderFacts.of, dict.fromkeys(names)))

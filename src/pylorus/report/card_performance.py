@@ -59,6 +59,8 @@ def _cells(card: ModelCard, performance: Performance) -> Iterator[tuple[str, str
             yield f"With '{name}'" if classes else "With the event", shown
         yield "Sites", f"{cohort.sites:,}" if cohort.sites else "not recorded"
         yield "Marked as synthetic", "yes" if cohort.synthetic else "no"
+    if (better := performance.better_than_chance) is not None:
+        yield "Shown to be better than chance", "yes" if better else "no"
     for key, figure in performance.figures.items():
         name, spec = _MEASURES.get(key, (key, ".2f"))
         yield "Macro AUC" if key == "auc" and len(classes) > 2 else name, _shown(figure, spec)

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from pylorus.learn.cases import TEST_COHORT
 from pylorus.stats.strata import Strata, combined, site_codes
 
 _FIXED_IN_TRAINING = (
@@ -26,18 +27,31 @@ class Design:
     phrase: str  # opens a sentence, with the cases filled in
     thresholds: str = _FIXED_IN_TRAINING
     point: str = "youden"  # what the `predicted` column's threshold is
+    cohort: str = ""  # its name, if it is one of several test cohorts
 
 
 EXTERNAL_TEST = Design("test", "test cohort", "In the test cohort of {}")
 CROSS_VALIDATION = Design("cross_validation", "cross-validation", "In cross-validation on {}")
 
 
+def design_of_test(cohort: str) -> Design:
+    """Of one of several test cohorts; or, with no name, of the only one."""
+    if not cohort:
+        return EXTERNAL_TEST
+    literal = cohort.replace("{", "{{").replace("}", "}}")
+    phrase = f"In the test cohort '{literal}' of {{}}"
+    return Design(f"test:{cohort}", f"test cohort '{cohort}'", phrase, cohort=cohort)
+
+
 def by_design(predictions: pd.DataFrame) -> Iterator[tuple[Design, pd.DataFrame]]:
-    """The external test comes first, as the stronger evidence."""
+    """Each test cohort by itself, and then cross-validation, which is the weaker evidence."""
     is_test = (predictions["fold"] == "test").to_numpy(bool, na_value=False)
-    for design, rows in ((EXTERNAL_TEST, is_test), (CROSS_VALIDATION, ~is_test)):
-        if rows.any():
-            yield design, predictions[rows]
+    tested = predictions[is_test]
+    names = tested.reindex(columns=[TEST_COHORT])[TEST_COHORT].astype("string").fillna("")
+    for name in names.unique():
+        yield design_of_test(name), tested[(names == name).to_numpy(bool)]
+    if not is_test.all():
+        yield CROSS_VALIDATION, predictions[~is_test]
 
 
 def by_model(predictions: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -51,8 +65,10 @@ def by_model(predictions: pd.DataFrame) -> dict[str, np.ndarray]:
 
 def strata_of(rows: pd.DataFrame, outcome: np.ndarray) -> Strata:
     """Of one design's rows. `cohort` parts tables that were scored apart, as `fold` does."""
-    given = rows.reindex(columns=["repeat", "fold", "cohort", "site", "scanner", NEW_SITE])
-    fold = combined(given["fold"], given["cohort"])
+    given = rows.reindex(
+        columns=["repeat", "fold", "cohort", TEST_COHORT, "site", "scanner", NEW_SITE]
+    )
+    fold = combined(given["fold"], given["cohort"], given[TEST_COHORT])
     patient = pd.factorize(rows["patient"])[0]
     places = site_codes(given["site"]), combined(given["scanner"])
     new_sites = bool(given[NEW_SITE].all()) if given[NEW_SITE].notna().all() else None

@@ -14,6 +14,13 @@ from pylorus.report.models import Design, by_design
 from pylorus.report.page import Findings
 from pylorus.report.sites import groupings
 
+_IN_FULL = (
+    answer.verdict,
+    answer.consequence,
+    answer.site_conclusion,
+    answer.misplaced_probabilities,
+)
+
 
 def check_prevalence(prevalence: float | None, classes: Sequence[str]) -> None:
     if prevalence is not None and not 0 < prevalence < 1:
@@ -33,7 +40,7 @@ def classification_findings(
     unit: str = "case",
     design: Design | None = None,
 ) -> Findings:
-    """Findings whose numbers lie under metrics["targets"][target]["cross_validation" or "test"].
+    """Findings whose numbers lie under metrics["targets"][target][the key of each design].
 
     `predictions` has id, patient, target, method, fold, truth, predicted and prob_<class>, and may
     have stain, repeat, site, scanner, cohort, instability, ruled_out and score_<name>. Of two classes
@@ -57,20 +64,26 @@ def classification_findings(
             },
         }
         heading = (
-            f"{target}, {part.label}" if len(parts) > 1 or (design and design.label) else target
+            f"{target}, {part.label}"
+            if len(parts) > 1 or part.cohort or (design and design.label)
+            else target
         )
         studies.append(Study(target, classes, part, heading, models, numbers, prevalence, unit))
 
-    sentences = [answer.verdict(studies[0]), answer.consequence(studies[0])]
-    sentences += [answer.site_conclusion(studies[0]), answer.misplaced_probabilities(studies[0])]
-    for study in studies[1:]:
-        sentences += [answer.verdict(study), answer.site_conclusion(study)]
-    sentences.append(unscored)
+    paragraphs: list[list[str]] = []
+    for study in studies:
+        if paragraphs and not study.design.cohort:
+            if studies[0].design.cohort:
+                paragraphs.append([])
+            paragraphs[-1] += [answer.verdict(study), answer.site_conclusion(study)]
+        else:
+            paragraphs.append([tell(study) for tell in _IN_FULL])
+    paragraphs[-1].append(unscored)
     metrics = {"classes": classes, "prevalence": prevalence}
     return Findings(
         [section for study in studies for section in sections(study)],
         {"targets": {target: metrics | {study.design.key: study.numbers for study in studies}}},
-        " ".join(filter(None, sentences)),
+        "\n".join(" ".join(filter(None, sentences)) for sentences in paragraphs),
     )
 
 

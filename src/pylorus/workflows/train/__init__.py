@@ -10,7 +10,7 @@ import pandas as pd
 from pylorus.cohort.cohort import read_cohort
 from pylorus.cohort.columns import find_column
 from pylorus.cohort.covariates import select_covariates, typed_covariates
-from pylorus.cohort.identity import refuse_copied_rows, refuse_overlap
+from pylorus.cohort.identity import refuse_copied_rows
 from pylorus.cohort.roles import KINDS, is_site_heading
 from pylorus.cohort.survival import refuse_other_event_codes, with_named_event
 from pylorus.core.errors import PylorusError, listing, unknown
@@ -40,12 +40,14 @@ from pylorus.results.inputs import write_inputs
 from pylorus.results.scores import write_source
 from pylorus.results.trained_on import TRAINED_ON, write_trained_on
 from pylorus.workflows.train.card import completed, save_weights
+from pylorus.workflows.train.external import called, external_cohorts, refuse_shared_patients
 from pylorus.workflows.train.findings import Run, run_findings
 from pylorus.workflows.train.plan import (
     Finished,
     choose_methods,
     plan_jobs,
     read_config,
+    refuse_unlabelled_tests,
     refuse_unread_settings,
     split_off_test,
 )
@@ -83,9 +85,9 @@ def train(
     repeats: int = 1,
     seed: int = 0,
     split: Split = "auto",
-    test: TableArg | None = None,
-    test_clinical: TableArg | None = None,
-    test_files: PathArg | None = None,
+    test: TableArg | Sequence[TableArg] | None = None,
+    test_clinical: TableArg | Sequence[TableArg | None] | None = None,
+    test_files: PathArg | Sequence[PathArg | None] | None = None,
     test_where: str | None = None,
     cross_validate: bool = True,
     config: PathArg | dict[str, Any] | None = None,
@@ -95,14 +97,17 @@ def train(
 
     `within` names the one class of tissue to read. It is found by each slide's annotation, or by
     the map of `tissue`, a run of `train(method="tiles")`.
+
+    `test` may be a list of cohorts, each of which is reported by itself, as that of `test_where`
+    is. `test_clinical` and `test_files` are then lists in the same order, with None for a cohort
+    that needs none.
     """
     refuse_unknown(options, Options)
     _check_design(folds, repeats, seed, split)
     if (time is None) != (event is None):
         raise PylorusError("Survival needs both --time and --event.")
-    if test is not None and test_where:
-        raise PylorusError("Give --test or --test-where, not both.")
-    if not cross_validate and test is None and not test_where:
+    external = external_cohorts(test, test_clinical, test_files, test_where)
+    if not cross_validate and not external and not test_where:
         raise PylorusError("Without cross-validation, give --test or --test-where to score on.")
     tables, config_folder = read_config(config)
     names = split_names(method) or ["auto"]
@@ -111,20 +116,19 @@ def train(
         wanted.append("ct")  # which it hands to another method
 
     read = read_cohort(cohort, options, wanted)
-    rows, test_rows, excluded = read.rows, None, list(read.excluded)
-    if test is not None:
-        own: Any = {k: v for k, v in options.items() if k not in ("clinical", "files")}
-        external = read_cohort(test, own | {"clinical": test_clinical, "files": test_files}, wanted)
-        test_rows, excluded = external.rows, excluded + list(external.excluded)
+    rows, excluded = read.rows, list(read.excluded)
+    tests: dict[str, pd.DataFrame] = {}
+    for name, source in external.items():
+        read = source.read(options, wanted)
+        tests[name], excluded = read.rows, excluded + list(read.excluded)
+        if event:
+            refuse_other_event_codes(rows, tests[name], event)
+            tests[name] = with_named_event(tests[name], event)[0]
     if time and event:
-        if test_rows is not None:
-            refuse_other_event_codes(rows, test_rows, event)
-            test_rows = with_named_event(test_rows, event)[0]
         time, (rows, event) = find_column(rows, time), with_named_event(rows, event)
     if test_where:
-        rows, test_rows = split_off_test(rows, test_where)
-    if test_rows is not None:
-        refuse_overlap(rows, test_rows, "Training and test")
+        rows, tests[test_where] = split_off_test(rows, test_where)
+    refuse_shared_patients(rows, tests)
 
     targets = dict.fromkeys(find_column(rows, name) for name in split_names(target))
     request = Request(tuple(targets), time, event, positive, folds)
@@ -132,10 +136,10 @@ def train(
     if columns and rows[columns].isna().all(axis=None):
         raise PylorusError(f"No row has a value for the covariates {listing(columns)}.")
     rows = _with_columns(rows, typed_covariates(rows[columns]))
-    if test_rows is not None:
-        theirs = test_rows[[find_column(test_rows, name) for name in columns]]
-        test_rows = _with_columns(test_rows, theirs.set_axis(columns, axis=1))
-    refuse_copied_rows(pd.concat([rows, test_rows], ignore_index=True), columns)
+    for name, test_rows in tests.items():
+        theirs = test_rows[[find_column(test_rows, column) for column in columns]]
+        tests[name] = _with_columns(test_rows, theirs.set_axis(columns, axis=1))
+    refuse_copied_rows(pd.concat([rows, *tests.values()], ignore_index=True), columns)
 
     if split == "auto" and "fold" not in rows and _learns_the_site(rows, columns):
         split = "patient"
@@ -143,24 +147,19 @@ def train(
     kinds = choose_methods(names, rows, request)
     options = restricted(options, within, tissue)
     if kept := within_of(options):
-        refuse_unsuited(kinds, request, [each for each in (rows, test_rows) if each is not None])
+        refuse_unsuited(kinds, request, [rows, *tests.values()])
         rows, unannotated = annotated_only(rows, kept, "The cohort")
         excluded += unannotated
         require_class(rows, options)
-        if test_rows is not None:
-            test_rows, unannotated = annotated_only(test_rows, kept, "The test cohort")
+        for name, test_rows in tests.items():
+            tests[name], unannotated = annotated_only(test_rows, kept, called(name, tests))
             excluded += unannotated
     setup = Setup(options, tuple(columns), seed, tables, config_folder)
     refuse_unread_settings(tables, kinds)
     described = select_covariates(rows, describe or ())
     store = Store(options)
-    jobs, unlabelled = plan_jobs(kinds, setup, rows, test_rows, request, store)
-    untested = [job for job in jobs if test_rows is not None and not job.test]
-    if untested and (not cross_validate or len(untested) == len(jobs)):
-        raise PylorusError(
-            f"The test cohort has no value for '{untested[0].cases.target.name}'. To score "
-            "patients whose truth is not known, use `pylorus predict`."
-        )
+    jobs, unlabelled = plan_jobs(kinds, setup, rows, tests, request, store)
+    refuse_unlabelled_tests(jobs, tests, cross_validate)
     folds_of: dict[str, Folds] = {}
     for name in dict.fromkeys(job.cases.target.name for job in jobs):
         cases = _all_cases(job.cases for job in jobs if job.cases.target.name == name)
@@ -180,7 +179,7 @@ def train(
                 job.method,
                 job.cases,
                 folds_of[job.cases.target.name],
-                job.test,
+                list(job.tests.values()),
                 store,
                 cross_validate,
             )
@@ -206,8 +205,8 @@ def train(
         predictions = run.predictions
         write_csv(staging / "predictions.csv", predictions)
         write_excluded(staging, excluded)
-        write_inputs(staging, pd.concat([rows, test_rows]), options)
-        write_source(staging, cohort, options, test, test_clinical)
+        write_inputs(staging, pd.concat([rows, *tests.values()]), options)
+        write_source(staging, cohort, options, ((e.table, e.clinical) for e in external.values()))
         write_trained_on(staging, (job.cases for job in jobs), columns)
         title, findings = run_findings(run)
         write_report(staging, title, findings, "Validation report")

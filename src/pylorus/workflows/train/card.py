@@ -75,7 +75,9 @@ def _performance(
     # The method that finds nuclei keeps its numbers at the top.
     by_key = numbers.get("targets", {}).get(target, numbers)
     for design, _ in by_design(model.validation.predictions):
-        tested = None if design is CROSS_VALIDATION else job.test
+        tested = None
+        if design is not CROSS_VALIDATION:
+            tested = job.tests[design.cohort or next(iter(job.tests))]
         cohort = cohort_facts(tested, run.store) if tested else trained_on
         found = by_key.get(design.key, {}) if cohort.patients >= FEWEST_SHOWN else {}
         own = found.get("models", {}).get(name, found)
@@ -91,6 +93,7 @@ def _performance(
             split=None if tested else run.folds[target].split,
             cohort=cohort if tested else None,
             figures={key: one for key, path in paths.items() if (one := _figure(own, path))},
+            better_than_chance=own.get("better_than_chance"),
             by_class={"dice": dice} if dice else {},
         )
 

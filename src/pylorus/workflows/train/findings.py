@@ -21,7 +21,7 @@ from pylorus.learn.validation import TEST_FOLD, Validation
 from pylorus.omics.pathways import caveat_for
 from pylorus.report.classification import classification_findings
 from pylorus.report.cohort import characteristics_findings, counted_findings, tsne_findings
-from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, NEW_SITE, Design, by_design
+from pylorus.report.models import CROSS_VALIDATION, NEW_SITE, Design, by_design
 from pylorus.report.page import Findings
 from pylorus.report.sites import GROUPINGS, who_was_compared
 from pylorus.report.survival import survival_findings
@@ -49,7 +49,7 @@ class Run:
     @cached_property
     def rows(self) -> pd.DataFrame:
         """Every row that counted towards some model, with its scanner."""
-        each = (cases.rows for job, *_ in self.models for cases in (job.cases, job.test) if cases)
+        each = (cases.rows for job, *_ in self.models for cases in job.cohorts)
         rows = pd.concat(each).drop_duplicates("id")
         return rows.assign(scanner=scanners_of(rows, self.store))
 
@@ -65,9 +65,7 @@ class Run:
             target=job.cases.target.name, method=job.method.title, stain=job.stain
         )
         if self.rows["scanner"].nunique() > 1:
-            scanners = pd.concat(
-                self.groups(each)["scanner"] for each in (job.cases, job.test) if each
-            )
+            scanners = pd.concat(self.groups(each)["scanner"] for each in job.cohorts)
             table["scanner"] = table["id"].map(scanners[~scanners.index.duplicated()])
         return table
 
@@ -86,7 +84,7 @@ def run_findings(run: Run) -> tuple[str, Findings]:
         models = [each for each in run.models if each.job.cases.target == target]
         answer = _performance(run, target, models)
         methods = methods_findings(
-            models, run.folds[target.name], _compared(answer, target), run.seed
+            models, run.folds[target.name], _compared(answer, target, models[0]), run.seed
         )
         answers += answer + Findings(summary=caveat_for(target.name))
         background += _cohort(run, models) + methods
@@ -95,6 +93,7 @@ def run_findings(run: Run) -> tuple[str, Findings]:
     counted = counted_findings(len(run.rows), list(left_out.values()))
     for design, rows in by_design(run.predictions):
         who = "held-out patient" if design is CROSS_VALIDATION else "test patient"
+        who = f"'{design.cohort}' {who}" if design.cohort else who
         answers = with_unusual(answers, rows, who)
     if any_synthetic(run.rows["scanner"]):
         answers = Findings(summary=_SYNTHETIC) + answers
@@ -122,13 +121,13 @@ def _performance(run: Run, target: Target, models: Sequence[Finished]) -> Findin
     return sum((each.account.findings for each in models), findings)
 
 
-def _compared(answer: Findings, target: Target) -> dict[Design, str]:
+def _compared(answer: Findings, target: Target, model: Finished) -> dict[Design, str]:
     numbers = answer.metrics.get("targets", {}).get(target.name, {})
     return {
         design: who_was_compared(
             next(iter(numbers[design.key]["models"].values()))["compared_within"]
         )
-        for design in (CROSS_VALIDATION, EXTERNAL_TEST)
+        for design, _ in by_design(model.validation.predictions)
         if design.key in numbers and target.outcome.statistic
     }
 

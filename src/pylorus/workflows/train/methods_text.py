@@ -10,7 +10,7 @@ from pylorus.cohort.identity import content_key
 from pylorus.core.errors import listing
 from pylorus.learn.folds import Folds, sites_of
 from pylorus.learn.validation import TEST_FOLD, Validation
-from pylorus.report.models import CROSS_VALIDATION, EXTERNAL_TEST, Design
+from pylorus.report.models import CROSS_VALIDATION, Design, by_design
 from pylorus.report.page import Findings, Section, Text
 from pylorus.report.within import how_restricted
 from pylorus.report.wording import count
@@ -28,7 +28,7 @@ def methods_findings(
 ) -> Findings:
     """For one target. `compared` says which held-out patients were set against each other."""
     results = [each.validation for each in models]
-    cases, test = results[0].cases, results[0].test
+    cases = results[0].cases
     target, patients, number = cases.target, len(set(cases.patients)), cases.table["fold"].nunique()
     text = [
         f"Models of {target.name} were developed on {count(patients, 'patient')} with Pylorus "
@@ -40,11 +40,7 @@ def methods_findings(
     if (results[0].predictions["fold"] != TEST_FOLD).any():
         design = _design(folds, number, sites_of(cases))
         text += [design, compared.get(CROSS_VALIDATION, "")]
-    if test:
-        tested = count(len(set(test.patients)), "other patient")
-        text.append(f"The final model, fitted to all training patients, was tested on {tested}.")
-        if there := compared.get(EXTERNAL_TEST):
-            text.append(f"There, {there[0].lower()}{there[1:]}")
+    text += _tests(results[0].predictions, compared)
     text += _what_was_fitted(models)
     if target.outcome.gives_probabilities:
         text += _calls(target.classes, results)
@@ -61,6 +57,17 @@ def methods_findings(
         [Section(f"{target.name}: methods, ready to paste", [paragraph])],
         {"targets": {target.name: {"design": numbers | {"patients": patients, "seed": seed}}}},
     )
+
+
+def _tests(predictions: pd.DataFrame, compared: Mapping[Design, str]) -> Iterator[str]:
+    model = "The final model, fitted to all training patients, was"
+    for design, rows in by_design(predictions[predictions["fold"] == TEST_FOLD]):
+        tested = count(rows["patient"].nunique(), "other patient")
+        where = f" in the cohort '{design.cohort}'" if design.cohort else ""
+        yield f"{model} tested on {tested}{where}."
+        if there := compared.get(design):
+            yield f"There, {there[0].lower()}{there[1:]}"
+        model = "It was separately"
 
 
 def _restrictions(models: Sequence[Finished]) -> Iterator[str]:
@@ -115,8 +122,11 @@ def _supplied_stain(job: Job) -> Iterator[str]:
         yield f"the {job.stain} normaliser, which was trained beforehand on images of the user's choice"
         return
     key = content_key(Path(reference).expanduser())
-    for whose, cases in (("test", job.test), ("cross-validated", job.cases)):
-        files = cases.rows.filter(items=["slide", "image"]).stack().dropna() if cases else ()
+    for whose, cases in (
+        *(("test", each) for each in job.tests.values()),
+        ("cross-validated", job.cases),
+    ):
+        files = cases.rows.filter(items=["slide", "image"]).stack().dropna()
         if key in map(content_key, files):
             yield f"the stain reference, which is the image of a {whose} patient"
             return

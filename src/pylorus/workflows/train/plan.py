@@ -1,6 +1,6 @@
 """Settle what `train` will fit and on whom, refusing all that it can before a slide is read."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,13 +19,14 @@ from pylorus.engine.encoders import encoder_names
 from pylorus.engine.encoders.registry import short_name
 from pylorus.engine.store import Store
 from pylorus.learn.blend import BLEND
-from pylorus.learn.cases import Cases
+from pylorus.learn.cases import TEST_COHORT, Cases
 from pylorus.learn.model_folder import model_name
 from pylorus.learn.targets import Request
 from pylorus.learn.validation import Validation
 from pylorus.methods.base import Account, Method, Setup, find_method
 from pylorus.methods.base.blend import Blended
 from pylorus.slides.stain import stain_methods, suits
+from pylorus.workflows.train.external import called
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,12 @@ class Job:
 
     method: Method
     cases: Cases
-    test: Cases | None
+    #: By name, each test cohort that has this target.
+    tests: Mapping[str, Cases]
+
+    @property
+    def cohorts(self) -> list[Cases]:
+        return [self.cases, *self.tests.values()]
 
     @property
     def stain(self) -> str:
@@ -45,8 +51,9 @@ class Job:
         return model_name(self.cases.target.name, self.method.title, self.stain)
 
     def without_inputs(self, failed: set[str]) -> Job:
-        test = self.test and self.test.without_inputs(failed)
-        return replace(self, cases=self.cases.without_inputs(failed), test=test)
+        tests = {name: each.without_inputs(failed) for name, each in self.tests.items()}
+        tests = {name: each for name, each in tests.items() if each}
+        return replace(self, cases=self.cases.without_inputs(failed), tests=tests)
 
 
 class Finished(NamedTuple):
@@ -118,7 +125,7 @@ def plan_jobs(
     kinds: Sequence[type[Method]],
     setup: Setup,
     rows: pd.DataFrame,
-    test_rows: pd.DataFrame | None,
+    test_rows: Mapping[str, pd.DataFrame],
     request: Request,
     store: Store,
 ) -> tuple[list[Job], list[Exclusion]]:
@@ -146,21 +153,37 @@ def plan_jobs(
             _require_inputs(method, rows, "The cohort")
             tasks, left_out = method.tasks(rows, request, store)
             _require_kinds(method, tasks)
-            tests: dict[str, Cases] = {}
-            if test_rows is not None:
-                _require_inputs(method, test_rows, "The test cohort")
-                training = {cases.target.name: cases for cases in tasks}
-                found, more = method.tasks(test_rows, replace(request, training=training), store)
-                tests, left_out = {cases.target.name: cases for cases in found}, left_out + more
+            training = {cases.target.name: cases for cases in tasks}
+            tests: dict[str, dict[str, Cases]] = {target: {} for target in training}
+            for name, theirs in test_rows.items():
+                _require_inputs(method, theirs, called(name, test_rows))
+                found, more = method.tasks(theirs, replace(request, training=training), store)
+                left_out = left_out + more
+                label = {TEST_COHORT: name} if len(test_rows) > 1 else {}
+                for cases in filter(None, found):
+                    tests[cases.target.name][name] = cases.assign(**label)
             jobs += [
-                Job(each, cases, tests.get(cases.target.name))
-                for cases in tasks
-                for each in variants
+                Job(each, cases, tests[cases.target.name]) for cases in tasks for each in variants
             ]
             excluded += left_out
     if len({job.name.casefold() for job in jobs}) < len(jobs):
         raise PylorusError("Two targets would share a model folder: rename one of their columns.")
     return jobs, excluded
+
+
+def refuse_unlabelled_tests(
+    jobs: Sequence[Job], names: Collection[str], cross_validate: bool
+) -> None:
+    """Each test cohort needs some target, and each target something to be scored on."""
+    for name in names:
+        lacking = [job for job in jobs if name not in job.tests]
+        if len(lacking) < len(jobs):
+            lacking = [job for job in lacking if not job.tests and not cross_validate]
+        if lacking:
+            raise PylorusError(
+                f"{called(name, names)} has no value for '{lacking[0].cases.target.name}'. To score "
+                "patients whose truth is not known, use `pylorus predict`."
+            )
 
 
 def _with_each_encoder(kind: type[Method], setup: Setup) -> list[Method]:

@@ -7,7 +7,7 @@ import pandas as pd
 from pylorus.core.errors import PylorusError, listing
 from pylorus.core.result import Exclusion
 from pylorus.engine.store import Need, Store
-from pylorus.learn.cases import Cases
+from pylorus.learn.cases import TEST_COHORT, Cases
 from pylorus.learn.copies import refuse_copies
 from pylorus.learn.folds import require_trainable
 from pylorus.slides.scanners import scanner_need
@@ -19,7 +19,7 @@ def prepare(
     jobs: Sequence[Job], cross_validate: bool, store: Store
 ) -> tuple[list[Job], list[Exclusion]]:
     """An input that fails for one method is left out of all, so that comparisons stay paired."""
-    parts = [(job, cases) for job in jobs for cases in (job.cases, job.test) if cases]
+    parts = [(job, cases) for job in jobs for cases in job.cohorts]
     needs = [_needs(job, cases, cross_validate, store) for job, cases in parts]
     store.take(need for own in needs for need in own)
     failures: dict[str, Exclusion] = {}
@@ -28,6 +28,8 @@ def prepare(
         failures |= {item.id: item for item in found}
         if len(found) >= len(cases.rows):
             which = "input" if cases is job.cases else "test input"
+            if TEST_COHORT in cases.table:
+                which = f"input of the test cohort '{cases.table[TEST_COHORT].iloc[0]}'"
             raise PylorusError(f"No {which} could be used. {_first_reasons(found)}")
     jobs = [job.without_inputs(set(failures)) for job in jobs]
     for job in jobs:
@@ -35,7 +37,7 @@ def prepare(
             require_trainable(job.cases)
         except PylorusError as error:
             raise PylorusError(f"{error} {_first_reasons(failures.values())}".strip()) from None
-        rows = pd.concat(cases.rows for cases in (job.cases, job.test) if cases)
+        rows = pd.concat(cases.rows for cases in job.cohorts)
         refuse_copies(job.method.looks(rows, store), rows["patient"].to_dict())
     return jobs, list(failures.values())
 
