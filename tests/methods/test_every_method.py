@@ -109,7 +109,9 @@ def train(name, rows, output, **more):
 @pytest.fixture(scope="module", params=method_names())
 def trained(request, cohort, everyone, work):
     name = request.param
-    return name, train(name, cohort, work / "runs" / name, test=table_for(name, everyone[PATIENTS:]))
+    return name, train(
+        name, cohort, work / "runs" / name, test=table_for(name, everyone[PATIENTS:])
+    )
 
 
 def scores_of_the_test(result):
@@ -126,7 +128,9 @@ def test_validate_equals_the_test_cohort_of_train(trained, everyone, tmp_path):
     result = pylorus.validate(run, rows, tmp_path, encoder=PIXELS["encoder"], precision="float32")
     (ours, our_numbers), (theirs, their_numbers) = map(scores_of_the_test, (result, run))
     assert len(ours) >= TESTED and our_numbers == their_numbers
-    pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_like=True, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        ours, theirs, check_exact=True, check_like=True, check_dtype=False
+    )
 
 
 def with_nuclei_found(predictions):

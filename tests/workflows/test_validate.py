@@ -192,7 +192,9 @@ def test_a_patients_own_label_does_not_shape_their_recalibrated_score(run, tmp_p
     others = rows[~rows["patient"].isin(held["patient"])]
     without = pylorus.validate(run, others, tmp_path / "without", recalibrate=True)
     found = pylorus.predict(without, rows.drop(others.index), tmp_path / "held").predictions
-    assert found["prob_positive"].tolist() == pytest.approx(held["prob_positive"].tolist(), abs=1e-5)
+    assert found["prob_positive"].tolist() == pytest.approx(
+        held["prob_positive"].tolist(), abs=1e-5
+    )
 
 
 def test_risk_groups_and_several_classes_are_recalibrated(tmp_path):

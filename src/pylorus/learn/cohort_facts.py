@@ -25,7 +25,7 @@ def cohort_facts(cases: Cases, store: Store) -> CohortFacts:
     recorded = scanners_of(rows[[name for name in rows if header_key(name) != "scanner"]], store)
     synthetic = facts.synthetic or any_synthetic(recorded)
     return facts.model_copy(
-        update={"outcomes": shown_counts(_outcomes(cases)), "synthetic": synthetic}
+        update={"outcomes": shown_counts(outcome_counts(cases)), "synthetic": synthetic}
     )
 
 
@@ -50,7 +50,7 @@ def any_synthetic(scanners: Iterable[str | None]) -> bool:
     return any("SYNTHETIC" in str(name) for name in scanners)
 
 
-def _outcomes(cases: Cases) -> dict[str, int]:
+def outcome_counts(cases: Cases) -> dict[str, int]:
     table = cases.table
     if cases.target.kind == "survival":
         had = table["event"].astype(bool).groupby(table["patient"]).any()

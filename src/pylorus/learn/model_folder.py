@@ -52,6 +52,8 @@ class ModelCard(Frozen):
     #: Where a run compared encoders: which of them this model uses, or that it is their blend.
     variant: str = ""
     target: Target
+    #: For survival, what --event said in training. None before format 3.
+    event: str | None = None
     stain: str = "none"
     covariates: tuple[str, ...] = ()
     seed: int = 0
@@ -83,7 +85,7 @@ class ModelCard(Frozen):
 
     @property
     def recipes(self) -> list[Recipe]:
-        return [Recipe.parse(part, CARD) for part in _parts(self.state, "tissue_rule", "tiling")]
+        return [Recipe.parse(part, CARD) for part in recipe_records(self.state)]
 
     @property
     def lacks_scale(self) -> bool:
@@ -134,6 +136,10 @@ def stored_models(path: Path, method: str | None = None) -> list[StoredModel]:
     """Those of a run, or the one that `path` is."""
     found = (StoredModel(folder, ModelCard.read(folder)) for folder in find_models(path))
     return [each for each in found if method in (None, each.card.method)]
+
+
+def recipe_records(state: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    return _parts(state, "tissue_rule", "tiling")
 
 
 def _parts(state: Any, *keys: str) -> Iterator[dict[str, Any]]:

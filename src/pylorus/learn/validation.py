@@ -132,7 +132,7 @@ def validate_frozen(
     learner: Learner, trained: CalibratedModel, cases: Cases, store: Store
 ) -> Validation:
     """A finished model on a test cohort. Nothing is fitted, so its `cases` are those tested."""
-    found = _score(learner, trained, cases.assign(fold=TEST_FOLD), 1, store)
+    found = score_test(learner, trained, cases, store)
     return Validation(cases, None, found.scores, found.tables, trained, 0)
 
 

@@ -1,6 +1,6 @@
 """A model card's table of performance, with a column for each cohort that was scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import nan
 
 import pandas as pd
@@ -11,7 +11,7 @@ from pylorus.report.page import Block, Table, Text
 from pylorus.report.wording import DASH, interval, percent
 from pylorus.stats.estimate import Estimate
 
-_MEASURES = {
+MEASURES = {
     "auc": ("AUC", ".2f"),
     "concordance": ("Concordance index", ".2f"),
     "accuracy": ("Accuracy", "%"),
@@ -27,7 +27,7 @@ _MEASURES = {
     "detection_f1": ("Detection F1", ".2f"),
     "panoptic_quality": ("Panoptic quality", ".2f"),
 }
-_HELD_OUT = {"site": "whole sites", "patient": "patients", "given": "the table's own folds"}
+HELD_OUT = {"site": "whole sites", "patient": "patients", "given": "the table's own folds"}
 
 
 def performance_blocks(card: ModelCard) -> list[Block]:
@@ -37,15 +37,22 @@ def performance_blocks(card: ModelCard) -> list[Block]:
     columns = {}
     for number, each in enumerate(card.performance, 1):
         test = f"Test cohort {number}" if tests > 1 else "Test cohort"
-        columns[test if each.design == "test" else "Cross-validation"] = dict(_cells(card, each))
-    names = dict.fromkeys(name for cells in columns.values() for name in cells)
-    rows = [(name, *(cells.get(name, DASH) for cells in columns.values())) for name in names]
-    table = pd.DataFrame(rows, columns=["Performance", *columns])
+        columns[test if each.design == "test" else "Cross-validation"] = each
+    table = performance_table(card, columns, "Performance")
     blocks: list[Block] = [Table(table, " ".join(_caption(card)))]
     if card.recalibrations:
         earlier = "These figures were measured before the model was recalibrated."
         blocks.append(Text(earlier, "warning"))
     return blocks
+
+
+def performance_table(
+    card: ModelCard, performances: Mapping[str, Performance], corner: str
+) -> pd.DataFrame:
+    columns = {name: dict(_cells(card, each)) for name, each in performances.items()}
+    names = dict.fromkeys(name for cells in columns.values() for name in cells)
+    rows = [(name, *(cells.get(name, DASH) for cells in columns.values())) for name in names]
+    return pd.DataFrame(rows, columns=[corner, *columns])
 
 
 def _cells(card: ModelCard, performance: Performance) -> Iterator[tuple[str, str]]:
@@ -62,14 +69,16 @@ def _cells(card: ModelCard, performance: Performance) -> Iterator[tuple[str, str
     if (better := performance.better_than_chance) is not None:
         yield "Shown to be better than chance", "yes" if better else "no"
     for key, figure in performance.figures.items():
-        name, spec = _MEASURES.get(key, (key, ".2f"))
-        yield "Macro AUC" if key == "auc" and len(classes) > 2 else name, _shown(figure, spec)
+        name, spec = MEASURES.get(key, (key, ".2f"))
+        yield "Macro AUC" if key == "auc" and len(classes) > 2 else name, shown_figure(figure, spec)
     for key, figures in performance.by_class.items():
-        measure, spec = _MEASURES.get(key, (key, ".2f"))
-        yield from ((f"{measure}: {name}", _shown(one, spec)) for name, one in figures.items())
+        measure, spec = MEASURES.get(key, (key, ".2f"))
+        yield from (
+            (f"{measure}: {name}", shown_figure(one, spec)) for name, one in figures.items()
+        )
 
 
-def _shown(figure: Figure, spec: str) -> str:
+def shown_figure(figure: Figure, spec: str) -> str:
     low, high = (nan if end is None else end for end in (figure.low, figure.high))
     return interval(Estimate(figure.value, low, high), spec)
 
@@ -78,7 +87,7 @@ def _caption(card: ModelCard) -> Iterator[str]:
     yield "Ranges in brackets are 95% intervals."
     for each in card.performance:
         if each.split:
-            yield f"Cross-validation held out {_HELD_OUT.get(each.split, each.split)}."
+            yield f"Cross-validation held out {HELD_OUT.get(each.split, each.split)}."
     if all(each.design != "test" for each in card.performance):
         yield "No separate test cohort was scored when it was trained."
     cohorts = filter(None, (each.cohort or card.trained_on for each in card.performance))

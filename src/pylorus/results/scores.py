@@ -20,6 +20,7 @@ from pylorus.learn.cases import TEST_COHORT
 from pylorus.learn.model_folder import model_name
 from pylorus.report.predictions import SEEN
 
+_FIRST = ["id", "patient", "target", "method", "stain", "fold", "truth", "predicted"]
 _SOURCE = "source.json"
 TRAINED_ON_THEM = "The model was trained on this patient."
 _UNKNOWN_FOLD = "unknown status"
@@ -47,6 +48,13 @@ def _paths(cohort: TableArg | None, clinical: TableArg | None) -> dict[str, str]
     if any(isinstance(table, pd.DataFrame) for table in tables.values()):
         return {}
     return {key: str(Path(path).expanduser().resolve()) for key, path in tables.items() if path}
+
+
+def in_column_order(table: pd.DataFrame) -> pd.DataFrame:
+    """As predictions.csv has them: who and which model, then the truth, the call and the scores."""
+    probabilities = [name for name in table if name.startswith("prob_")]
+    order = dict.fromkeys(name for name in (*_FIRST, *probabilities, *table) if name in table)
+    return table[list(order)].reset_index(drop=True)
 
 
 def is_run(source: TableArg) -> bool:

@@ -22,8 +22,8 @@ from pylorus.learn.nuclei.scoring import calibrated, find_all, outline_quality, 
 from pylorus.learn.nuclei.settings import NucleiSettings
 from pylorus.learn.outcomes import Target
 from pylorus.learn.targets import Request, Tasks
-from pylorus.methods.base import Account, Testable
 from pylorus.learn.validation import Validation
+from pylorus.methods.base import Account, Testable
 from pylorus.methods.base.pixels import PixelMethod
 from pylorus.methods.nuclei.export import NucleiExport
 from pylorus.methods.nuclei.findings import accuracy_findings

@@ -74,8 +74,12 @@ def agreement_findings(target: Target, rescans: Sequence[Rescan]) -> Findings:
 def _by_patient(table: pd.DataFrame, target: Target) -> pd.DataFrame:
     call, outcome = ("risk_group", "event") if target.kind == "survival" else ("predicted", "truth")
     patients = table.dropna(subset=target.score_columns).groupby("patient")
-    return patients[target.score_columns].mean().assign(
-        call=patients[call].agg(lambda calls: calls.mode()[0]), outcome=patients[outcome].max()
+    return (
+        patients[target.score_columns]
+        .mean()
+        .assign(
+            call=patients[call].agg(lambda calls: calls.mode()[0]), outcome=patients[outcome].max()
+        )
     )
 
 

@@ -105,7 +105,11 @@ def _caption(model: Compared) -> str:
 
 def _by_stain(models: Sequence[Compared]) -> Table:
     rows = [
-        {"Model": model.card.title, "Normaliser": model.card.stain, "Its reference": model.reference}
+        {
+            "Model": model.card.title,
+            "Normaliser": model.card.stain,
+            "Its reference": model.reference,
+        }
         | {
             f"{measure}, {name}": shown_figure(figure, ".2f")
             for name, performance in model.cohorts.items()
@@ -151,7 +155,9 @@ def _forest(models: Sequence[Compared]) -> Drawing | None:
             for name, figures in series.items():
                 at = names.index(name)
                 y = np.array([rows.index(column) for column in figures]) + offsets[at]
-                x, low, high = np.array([(f.value, f.low, f.high) for f in figures.values()], float).T
+                x, low, high = np.array(
+                    [(f.value, f.low, f.high) for f in figures.values()], float
+                ).T
                 label = style.short(name) if axes is grid[0] else None
                 axes.hlines(y, low, high, color=style.colour(at))
                 axes.plot(x, y, "os^Dv"[at % 5], color=style.colour(at), markersize=5, label=label)

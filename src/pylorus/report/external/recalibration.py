@@ -63,7 +63,11 @@ def recalibration_findings(
 def _what_was_updated(target: Target, model: str, update: Update, events: int) -> str:
     is_survival, updated = target.kind == "survival", update.updated
     rarest = "rarer" if len(target.classes) == 2 else "rarest"
-    have = count(events, "event") if is_survival else f"{count(events, 'patient')} in the {rarest} class"
+    have = (
+        count(events, "event")
+        if is_survival
+        else f"{count(events, 'patient')} in the {rarest} class"
+    )
     if not updated:
         return (
             f"With {have}, {model} was not recalibrated: at least {FOR_INTERCEPT} are needed. The "
@@ -81,7 +85,9 @@ def _what_was_updated(target: Target, model: str, update: Update, events: int) -
     if "slope" not in updated:
         return f"{text} The slope was kept, since it was not clearly wrong."
     if events < FOR_SLOPE:
-        return f"{text} The slope was clearly wrong, but with under {FOR_SLOPE} the new one is rough."
+        return (
+            f"{text} The slope was clearly wrong, but with under {FOR_SLOPE} the new one is rough."
+        )
     return text
 
 
@@ -124,7 +130,9 @@ def _cells(numbers: dict[str, Any], target: Target) -> Iterator[tuple[str, str]]
 
 def _thresholds(target: Target, old: Decision, new: Decision) -> Text:
     if target.kind == "survival":
-        return Text(f"High risk now starts at {number(new.risk_cut)}, and did at {number(old.risk_cut)}.")
+        return Text(
+            f"High risk now starts at {number(new.risk_cut)}, and did at {number(old.risk_cut)}."
+        )
     if len(target.classes) > 2:
         return Text("The likeliest class is called, as before.")
     rule_out, earlier = (min(each.rule_out, each.youden) for each in (new, old))

@@ -51,7 +51,9 @@ def shift_findings(target: str, shifts: Mapping[str, Mapping[str, Shift]]) -> Fi
     blocks: list[Block] = [Table(pd.DataFrame(rows), caption)]
     lead = next(iter(shifts.values()))
     if all(shift.images is None for own in shifts.values() for shift in own.values()):
-        blocks.append(Text("This model keeps no record of training images to compare with.", "note"))
+        blocks.append(
+            Text("This model keeps no record of training images to compare with.", "note")
+        )
     widest = max(shifts.values(), key=lambda own: sum(len(s.covariates) for s in own.values()))
     moved = pd.DataFrame({cohort: dict(shift.covariates) for cohort, shift in widest.items()})
     if len(moved):

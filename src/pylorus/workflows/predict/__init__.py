@@ -48,6 +48,12 @@ from pylorus.report.taught import validation_of
 from pylorus.results.inputs import write_inputs
 from pylorus.results.trained_on import seen_patients
 from pylorus.workflows.predict.applied import Applied, thumbnail_need, write_maps
+from pylorus.workflows.predict.choosing import (
+    choose_models,
+    refuse_stored_options,
+    refuse_tile_budget,
+    with_covariates,
+)
 from pylorus.workflows.predict.published import as_tiles_model, is_published, read_published
 from pylorus.workflows.predict.within import (
     following,
@@ -57,8 +63,6 @@ from pylorus.workflows.predict.within import (
     within_findings,
 )
 from pylorus.workflows.within import with_annotations
-
-_FROM_THE_MODEL = ("tile_um", "tile_px", "stain", "stain_reference")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -139,8 +143,7 @@ def predict(
     usable = [kind for kind in max(kinds, key=len) if all(kind in k for k in kinds if k)]
     if any(kinds) and not usable:
         raise PylorusError("These models read different kinds of input: choose one with --method.")
-    if tile_budget(options) and not any(each.method.pools_tiles for each in models):
-        raise PylorusError(f"The method '{models[0].method.name}' reads every tile: drop --tiles.")
+    refuse_tile_budget([each.method for each in models], options)
     learnt = learnt_within(chosen)
     if within is not None and not learnt:
         for each in models:
@@ -152,9 +155,7 @@ def predict(
     cohort = with_annotations(cohort, inputs, options)
     require_source(cohort.rows, learnt, options)
     cohort = part.of(cohort)
-    rows, output = cohort.rows, part.within(Path(output).expanduser())
-    covariates = {name for each in chosen for name in each.card.covariates}
-    rows = rows.assign(**{name: rows[_covariate(rows, name)] for name in sorted(covariates)})
+    rows, output = with_covariates(cohort.rows, chosen), part.within(Path(output).expanduser())
 
     # One model's maps go in DIR/<id>; those of several, in DIR/<model>/<id>.
     several, sources = len(chosen) > 1, [each.folder for each in chosen]
@@ -200,9 +201,8 @@ def _load(
         given = {"method": methods, "target": targets, **options}
         published = read_published(run, given)
         return [_Loaded(*as_tiles_model(published, options), published)]
-    if fixed := [name for name in _FROM_THE_MODEL if name in options]:
-        raise PylorusError(f"'{fixed[0]}' is stored with the model, and cannot be changed.")
-    chosen = _choose(Path(run).expanduser(), methods, targets)
+    refuse_stored_options(options)
+    chosen = choose_models(Path(run).expanduser(), methods, targets)
     return [_Loaded(each, *load_model(each, options)) for each in chosen]
 
 
@@ -219,30 +219,3 @@ def _apply(models: Sequence[_Loaded], rows: pd.DataFrame, store: Store) -> Itera
 def _run_key(models: list[Path], rows: pd.DataFrame, *settings: object) -> str:
     files = [*models, *(cell for cell in rows.to_numpy().flat if isinstance(cell, Path))]
     return key_of(__version__, models, rows.to_csv(), [stamps(file) for file in files], settings)
-
-
-def _choose(run: Path, methods: Names | None, targets: Names | None) -> list[StoredModel]:
-    chosen = _named(stored_models(run), "method", ("method", "title"), methods, run)
-    chosen = _named(chosen, "target", ("target.name",), targets, run)
-    return [each._replace(beside=chosen) for each in chosen]
-
-
-def _named(
-    models: list[StoredModel], what: str, fields: Sequence[str], given: Names | None, run: Path
-) -> list[StoredModel]:
-    names = [[attrgetter(field)(each.card).casefold() for field in fields] for each in models]
-    known = dict.fromkeys(name for own in names for name in own)
-    for name in split_names(given):
-        if name.casefold() not in known:
-            raise unknown(f"{what} in {run} named", name, known)
-    wanted = {name.casefold() for name in split_names(given) or known}
-    return [each for each, own in zip(models, names, strict=True) if wanted.intersection(own)]
-
-
-def _covariate(rows: pd.DataFrame, name: str) -> str:
-    try:
-        return find_column(rows, name)
-    except PylorusError:
-        raise PylorusError(
-            f"The model also needs the column '{name}'. Give a table, or a folder and --clinical."
-        ) from None

@@ -124,6 +124,7 @@ def train(
         if event:
             refuse_other_event_codes(rows, tests[name], event)
             tests[name] = with_named_event(tests[name], event)[0]
+    named_event = event
     if time and event:
         time, (rows, event) = find_column(rows, time), with_named_event(rows, event)
     if test_where:
@@ -187,7 +188,7 @@ def train(
         ]
         accounts, cards = [], []
         for job, result in zip(jobs, results, strict=True):
-            cards.append(save_weights(staging / "models" / job.name, job, result))
+            cards.append(save_weights(staging / "models" / job.name, job, result, named_event))
             account = job.method.account(result.final.model, result, store)
             accounts.append(replace(account, within=cards[-1].within))
             for name, table in accounts[-1].tables.items():

@@ -1,14 +1,12 @@
 """Saving a trained model with its card."""
 
 from collections.abc import Iterator, Mapping
-from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from pylorus.learn.card_facts import (
     FEWEST_SHOWN,
     CohortFacts,
-    Figure,
     IntendedInput,
     Performance,
 )
@@ -16,25 +14,12 @@ from pylorus.learn.cohort_facts import cohort_facts
 from pylorus.learn.model_folder import ModelCard
 from pylorus.learn.validation import Validation
 from pylorus.report.models import CROSS_VALIDATION, by_design
+from pylorus.results.figures import headline_figures, numbers_of_target
 from pylorus.workflows.train.findings import Run
 from pylorus.workflows.train.plan import Finished, Job
 
-#: Where each figure lies among a model's numbers in metrics.json.
-_OVERALL = {name: name for name in ("auc", "concordance", "detection_f1", "panoptic_quality")}
-_FROM_COUNTS = {
-    "accuracy": "accuracy",
-    "sensitivity": "operating_points/youden/sensitivity",
-    "specificity": "operating_points/youden/specificity",
-    "calibration_slope": "calibration/slope",
-    "calibration_intercept": "calibration/intercept",
-    "brier": "brier",
-    "rule_out_sensitivity": "operating_points/rule_out/sensitivity",
-    "rule_out_npv": "operating_points/rule_out/npv",
-    "rule_out_tests_saved": "operating_points/rule_out/tests_saved",
-}
 
-
-def save_weights(folder: Path, job: Job, result: Validation) -> ModelCard:
+def save_weights(folder: Path, job: Job, result: Validation, event: str | None) -> ModelCard:
     """Gives the card so far, which lacks what the report has yet to measure."""
     folder.mkdir(parents=True)
     method, model = job.method, result.final.model
@@ -42,6 +27,7 @@ def save_weights(folder: Path, job: Job, result: Validation) -> ModelCard:
         method=method.name,
         variant=method.setup.variant,
         target=job.cases.target,
+        event=event if job.cases.target.kind == "survival" else None,
         stain=job.stain,
         covariates=method.setup.covariates,
         seed=method.setup.seed,
@@ -72,34 +58,16 @@ def _performance(
     job, target = model.job, model.job.cases.target.name
     stains = {each.job.stain for each in run.models if each.job.cases.target.name == target}
     name = job.method.title + (f" / {job.stain}" if len(stains) > 1 else "")
-    # The method that finds nuclei keeps its numbers at the top.
-    by_key = numbers.get("targets", {}).get(target, numbers)
+    by_key = numbers_of_target(numbers, target)
     for design, _ in by_design(model.validation.predictions):
         tested = None
         if design is not CROSS_VALIDATION:
             tested = job.tests[design.cohort or next(iter(job.tests))]
         cohort = cohort_facts(tested, run.store) if tested else trained_on
         found = by_key.get(design.key, {}) if cohort.patients >= FEWEST_SHOWN else {}
-        own = found.get("models", {}).get(name, found)
-        # A rate and its interval would give away a count that is withheld.
-        paths = _OVERALL | ({} if None in cohort.outcomes.values() else _FROM_COUNTS)
-        dice = {
-            label: figure
-            for label, each in found.get("classes", {}).items()
-            if each["patients"] >= FEWEST_SHOWN and (figure := _figure(each, "dice"))
-        }
         yield Performance(
             design="test" if tested else "cross_validation",
             split=None if tested else run.folds[target].split,
             cohort=cohort if tested else None,
-            figures={key: one for key, path in paths.items() if (one := _figure(own, path))},
-            better_than_chance=own.get("better_than_chance"),
-            by_class={"dice": dice} if dice else {},
+            **headline_figures(found, name, None not in cohort.outcomes.values(), FEWEST_SHOWN),
         )
-
-
-def _figure(numbers: Any, path: str) -> Figure | None:
-    for key in path.split("/"):
-        numbers = numbers.get(key, {})
-    known = {key: round(float(value), 4) for key, value in numbers.items() if isfinite(value)}
-    return Figure(**known) if "value" in known else None

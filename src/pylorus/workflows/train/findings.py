@@ -26,11 +26,11 @@ from pylorus.report.page import Findings
 from pylorus.report.sites import GROUPINGS, who_was_compared
 from pylorus.report.survival import survival_findings
 from pylorus.report.unusual import with_unusual
+from pylorus.results.scores import in_column_order
 from pylorus.slides.scanners import scanners_of
 from pylorus.workflows.train.methods_text import methods_findings
 from pylorus.workflows.train.plan import Finished, Job
 
-_FIRST = ["id", "patient", "target", "method", "stain", "fold", "truth", "predicted"]
 _MOST_DESCRIBED = 60
 _SYNTHETIC = "These slides are synthetic: they show that the software works, not that a model does."
 
@@ -56,9 +56,7 @@ class Run:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         table = pd.concat(self.predictions_of(job, result) for job, result, _ in self.models)
-        probabilities = [name for name in table if name.startswith("prob_")]
-        order = dict.fromkeys(name for name in (*_FIRST, *probabilities, *table) if name in table)
-        return table[list(order)].reset_index(drop=True)
+        return in_column_order(table)
 
     def predictions_of(self, job: Job, result: Validation) -> pd.DataFrame:
         table = result.predictions.assign(
@@ -91,17 +89,46 @@ def run_findings(run: Run) -> tuple[str, Findings]:
     # A row that lacks one of several targets still counted.
     left_out = {item.id: item for item in run.excluded if item.id not in run.rows.index}
     counted = counted_findings(len(run.rows), list(left_out.values()))
-    for design, rows in by_design(run.predictions):
-        who = "held-out patient" if design is CROSS_VALIDATION else "test patient"
-        who = f"'{design.cohort}' {who}" if design.cohort else who
-        answers = with_unusual(answers, rows, who)
+    answers = with_unusual_cases(answers, run.predictions)
     if any_synthetic(run.rows["scanner"]):
         answers = Findings(summary=_SYNTHETIC) + answers
     return ", ".join(target.name for target in targets), answers + counted + background
 
 
+def with_unusual_cases(answers: Findings, predictions: pd.DataFrame) -> Findings:
+    for design, rows in by_design(predictions):
+        who = "held-out patient" if design is CROSS_VALIDATION else "test patient"
+        who = f"'{design.cohort}' {who}" if design.cohort else who
+        answers = with_unusual(answers, rows, who)
+    return answers
+
+
+def performance_findings(
+    predictions: pd.DataFrame, target: Target, unit: str, prevalence: float | None, seed: int
+) -> Findings:
+    """Regions have none here: their method's account is the whole result."""
+    if target.kind == "survival":
+        return survival_findings(predictions)
+    if target.kind != "classes":
+        return Findings()
+    return classification_findings(
+        predictions, target.classes, prevalence=prevalence, seed=seed, unit=unit
+    )
+
+
+def characteristics_of(cases: Cases, chosen: Sequence[str]) -> Findings:
+    """The standard columns and those `chosen`, where each case is a patient."""
+    target = cases.target
+    if cases.table["patient"].duplicated().any():
+        return Findings()
+    shown = dict.fromkeys([*filter(is_standard, cases.rows), *chosen])
+    columns = [name for name in shown if name != target.name][:_MOST_DESCRIBED]
+    table = pd.DataFrame(dict(_describable(cases.values(columns))), cases.table.index)
+    return characteristics_findings(table, target.outcome.strata(cases.table), target.name)
+
+
 def _performance(run: Run, target: Target, models: Sequence[Finished]) -> Findings:
-    cases, findings = models[0].job.cases, Findings()
+    cases = models[0].job.cases
     predictions = pd.concat(
         (
             run.predictions_of(job, each).assign(instability=each.instability)
@@ -112,12 +139,7 @@ def _performance(run: Run, target: Target, models: Sequence[Finished]) -> Findin
     if "site" in predictions:
         is_new = ~predictions["site"].isin(sites_of(cases).dropna())
         predictions[NEW_SITE] = is_new.where(predictions["fold"] == TEST_FOLD)
-    if target.kind == "survival":
-        findings = survival_findings(predictions)
-    elif target.kind == "classes":
-        findings = classification_findings(
-            predictions, target.classes, prevalence=run.prevalence, seed=run.seed, unit=cases.unit
-        )
+    findings = performance_findings(predictions, target, cases.unit, run.prevalence, run.seed)
     return sum((each.account.findings for each in models), findings)
 
 
@@ -138,11 +160,7 @@ def _cohort(run: Run, models: Sequence[Finished]) -> Findings:
     if not target.outcome.statistic:
         return findings
     outcome = target.outcome.strata(cases.table)
-    if not cases.table["patient"].duplicated().any():
-        shown = dict.fromkeys([*filter(is_standard, cases.rows), *run.chosen])
-        columns = [name for name in shown if name != target.name][:_MOST_DESCRIBED]
-        table = pd.DataFrame(dict(_describable(cases.values(columns))), cases.table.index)
-        findings += characteristics_findings(table, outcome, target.name)
+    findings += characteristics_of(cases, run.chosen)
     vectors = next((a.vectors for *_, a in models if a.vectors is not None), None)
     if vectors is not None and len(vectors) == len(cases):
         colours = run.groups(cases).reset_index(drop=True)

@@ -47,7 +47,9 @@ def validation_findings(
     counted = {name for each in scored for name in each.cases.rows["id"]}
     left_out = list({item.id: item for item in excluded if item.id not in counted}.values())
     cards = cards_findings({each.frozen.name: each.frozen.stored.card for each in scored})
-    opening = Findings(summary=cards.summary) + Findings(summary=_training_patients(scored, excluded))
+    opening = Findings(summary=cards.summary) + Findings(
+        summary=_training_patients(scored, excluded)
+    )
     closing = counted_findings(len(counted), left_out) + background + Findings(cards.sections)
     return opening + answers, closing
 

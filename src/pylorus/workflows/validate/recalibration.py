@@ -63,12 +63,19 @@ def write_recalibrated(folder: Path, scored: Sequence[Scored], store: Store) -> 
         copy = folder / "models" / each.frozen.name
         shutil.copytree(source, copy, copy_function=shutil.copyfile)
         write_model(copy, card)
-        fitted.append((source, cases if update.updated else cases.subset(slice(0)), card.covariates))
+        fitted.append(
+            (source, cases if update.updated else cases.subset(slice(0)), card.covariates)
+        )
 
-        old, before = each.frozen.stored.card.decision, each.predictions[known].reset_index(drop=True)
+        old, before = (
+            each.frozen.stored.card.decision,
+            each.predictions[known].reset_index(drop=True),
+        )
         calls = cross_validated(old, cases, own, card.seed)
         tables.append(after := before.assign(**dict(calls.items())))
-        findings += recalibration_findings(before, after, target, each.frozen.label, old, update, events)
+        findings += recalibration_findings(
+            before, after, target, each.frozen.label, old, update, events
+        )
     write_csv(folder / TABLE, in_column_order(pd.concat(tables)))
     write_recalibrated_on(folder, fitted)
     return findings
