@@ -12,6 +12,8 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
+from stored.make import BOXES
 
 import pylorus
 from pylorus.core.errors import InputError, PylorusError
@@ -19,6 +21,7 @@ from pylorus.engine.encoders import load_encoder
 from pylorus.learn.model_folder import ModelCard
 from pylorus.methods.base import method_names
 from pylorus.slides.features import read_features
+from pylorus.slides.geojson import Objects, write_geojson
 from pylorus.slides.images import read_image
 from pylorus.slides.stain import fit_stain, normalise
 
@@ -77,6 +80,27 @@ def test_a_frozen_model_predicts_the_same(unpack, kind):
     for path in Path("expected").rglob("*.csv"):
         expected, found = pd.read_csv(path), pd.read_csv("out" / path.relative_to("expected"))
         pd.testing.assert_frame_equal(found[expected.columns], expected, **within)
+
+
+@pytest.mark.parametrize(
+    "kind", ["auto", "auto-survival", "ct-lasso", "ebv-tracer", "esd", "segment"]
+)
+def test_a_frozen_model_is_validated(unpack, kind):
+    unpack(kind)
+    shapes = [shapely.box(*np.multiply(box, 2)) for box in BOXES.values()]
+    drawn = [Objects("annotation", shapes, list(BOXES))]
+    write_geojson(Path("drawn.geojson"), drawn, dict.fromkeys(BOXES, "#000000"))
+    expected, rows = pd.read_csv("expected/predictions.csv"), pd.read_csv("cohort.csv")
+    truth = expected["predicted"][0] if "predicted" in expected else None
+    rows = rows.assign(grade=truth, ebv=truth, days=100, died=1, annotation="drawn.geojson")
+    named = {"event": "died"} if kind == "auto-survival" else {}
+    result = pylorus.validate(".", rows, "out", encoder="./encoder", precision="float32", **named)
+    assert not result.excluded and "development cohort is not recorded" in result.summary
+    if kind in ("esd", "segment"):
+        assert len(result.predictions) and set(result.predictions["fold"]) == {"test"}
+    else:
+        scores = expected.filter(regex="^(prob_|risk$)")
+        pd.testing.assert_frame_equal(result.predictions[scores.columns], scores, **RESTAINED)
 
 
 def test_every_method_is_frozen_small_and_with_no_path_or_patient():

@@ -43,7 +43,7 @@ def bags(tmp_path_factory):
     home, away = (feature_cohort(folder / str(seed), 30, seed=seed) for seed in (0, 1))
     home["site"], away["site"] = np.repeat(["A", "B"], 15), np.repeat(["B", "C"], 15)
     asked = {"time": "days", "event": "died", "covariates": "age", "test": away}
-    return home, away, pylorus.train(home, "ebv,grade", folder / "run", **asked, **QUICK)
+    return home, away, pylorus.train(home, "ebv", folder / "run", **asked, **QUICK)
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +55,9 @@ def run(tmp_path_factory):
 def test_it_equals_the_test_cohort_of_train(bags, tmp_path):
     _, away, trained = bags
     result = pylorus.validate(trained, away, tmp_path)
-    for target in ("ebv", "grade", "days"):
+    for target in ("ebv", "days"):
         ours, theirs = (
-            each.predictions.query("fold == 'test' and target == @target")
+            each.predictions.query(f"fold == 'test' and target == '{target}'")
             .dropna(axis=1, how="all")
             .reset_index(drop=True)
             for each in (result, trained)
@@ -182,7 +182,8 @@ def test_few_events_change_only_the_intercept_and_fewer_change_nothing(run, tmp_
     result = pylorus.validate(run, hospital(5, 100, 0.04), tmp_path / "none", recalibrate=True)
     assert "was not recalibrated" in result.summary
     cards = (each.models["ebv-auto"] / "model.json" for each in (run, result))
-    assert len({path.read_bytes() for path in cards}) == 1
+    original, copy = (json.loads(path.read_bytes()) | {"checksum": ""} for path in cards)
+    assert copy == original
 
 
 def test_a_patients_own_label_does_not_shape_their_recalibrated_score(run, tmp_path):

@@ -226,6 +226,47 @@ def test_a_model_of_annotated_regions_needs_them_or_a_tissue_model(
     assert "only within the class 'tumour'" in left_out.reason.partition("the model needs")[2]
 
 
+@pytest.fixture(scope="module")
+def abroad(folder, cohort):
+    regions = [
+        [Region("stroma", NORMAL), Region(kind, TUMOUR)] for kind in ("tumour", "lymphoid tumour")
+    ]
+    slides = [
+        draw_slide(folder / f"abroad/a{n}.svs", (640, 512), 1, regions[n], seed=50 + n)
+        for n in (0, 1)
+    ]
+    return cohort[:2].assign(patient=["a0", "a1"], slide=slides)
+
+
+def test_validate_follows_a_model_to_its_tissue(annotated, mapped, abroad, tmp_path):
+    for run, rows in ((annotated, abroad), (mapped, abroad.drop(columns="annotation"))):
+        found, expected = (
+            command(run, rows, tmp_path / command.__name__, **EXACT)
+            for command in (pylorus.validate, pylorus.predict)
+        )
+        assert found.predictions["prob_positive"].equals(expected.predictions["prob_positive"])
+    with pytest.raises(PylorusError, match="these slides have no annotations"):
+        pylorus.validate(annotated, rows, tmp_path / "bare")
+
+
+def test_validate_tries_one_model_under_each_stain(annotated, abroad, tmp_path):
+    def references(result):
+        models = result.metrics["targets"]["ebv"]["beside_development"]
+        return [each["stain_reference"] for each in models.values()]
+
+    plain = pylorus.validate(annotated, abroad, tmp_path, **EXACT).predictions
+    result = pylorus.validate(annotated, abroad, tmp_path, stain="none,macenko,two-stage", **EXACT)
+    scores = result.predictions.pivot(index="id", columns="stain", values="prob_positive")
+    assert scores["none"].tolist() == plain["prob_positive"].tolist()
+    assert (scores.nunique(axis=1) == 3).all()
+    assert references(result) == ["as in training", *["fitted now to the training images"] * 2]
+    lone = shutil.copytree(annotated.models["ebv-auto"], tmp_path / "lone")
+    (said,) = references(
+        pylorus.validate(lone, abroad, tmp_path / "alone", stain="macenko", **EXACT)
+    )
+    assert "built-in standard" in said
+
+
 def test_only_a_model_that_maps_can_be_restricted_afterwards(cohort, tissue, tmp_path):
     done = pylorus.predict(tissue, cohort[:1], tmp_path / "map", within="tumour", **EXACT)
     assert mapped_tiles(done) == TUMOUR_TILES

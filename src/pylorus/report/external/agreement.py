@@ -47,7 +47,7 @@ def agreement_findings(target: Target, rescans: Sequence[Rescan]) -> Findings:
         metrics.append({"model": model, "first": first, "second": second} | found)
         rows.append(
             {"Model": model, "First": first, "Second": second, "Patients": len(ours)}
-            | {"ICC": number(found["icc"]), "Mean change": number(found["mean_change"], "+.3f")}
+            | {"ICC": number(found["icc"]), "Mean change": number(found["mean_change"], ".3f")}
             | {"Same call": interval(found["same_call"], "%")}
         )
         if model == rescans[0].model:

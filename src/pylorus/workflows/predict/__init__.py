@@ -2,30 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from pathlib import Path
 from typing import Unpack
 
 import pandas as pd
 
 from pylorus import __version__
-from pylorus.cohort.columns import find_column
 from pylorus.cohort.inputs import read_inputs
 from pylorus.cohort.shards import Shard
 from pylorus.core.cache import stamps
-from pylorus.core.errors import PylorusError, unknown
+from pylorus.core.errors import PylorusError
 from pylorus.core.files import write_csv, write_json
-from pylorus.core.options import (
-    Names,
-    Options,
-    PathArg,
-    TableArg,
-    refuse_unknown,
-    split_names,
-    within_of,
-)
+from pylorus.core.options import Names, Options, PathArg, TableArg, refuse_unknown, within_of
 from pylorus.core.output import REPORT_FILES, results_folder
-from pylorus.core.recipe import tile_budget
 from pylorus.core.result import Result, folder_of, write_excluded
 from pylorus.engine.encoders.published import Published
 from pylorus.engine.jobs import clustered
@@ -33,10 +22,7 @@ from pylorus.engine.memo import key_of
 from pylorus.engine.store import Need, Store
 from pylorus.learn.cases import Cases
 from pylorus.learn.model import Model, Prediction
-from pylorus.learn.model_folder import (
-    StoredModel,
-    stored_models,
-)
+from pylorus.learn.model_folder import StoredModel
 from pylorus.learn.validation import CalibratedModel
 from pylorus.methods.base import Method, load_model
 from pylorus.report.cohort import counted_findings
