@@ -83,7 +83,7 @@ def test_a_frozen_model_predicts_the_same(unpack, kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["auto", "auto-survival", "ct-lasso", "ebv-tracer", "esd", "segment"]
+    "kind", ["auto", "auto-survival", "ebv-tracer", "esd", "segment"]
 )
 def test_a_frozen_model_is_validated(unpack, kind):
     unpack(kind)

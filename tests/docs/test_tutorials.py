@@ -4,13 +4,15 @@ import json
 
 import pandas as pd
 import pytest
-from manual import commands
+from manual import blocks, commands
 
 
 @pytest.fixture
 def follow(cli, data, tmp_path, monkeypatch, no_figures):
     def run(name, shorter=None):
         monkeypatch.chdir(tmp_path)
+        for text in blocks(f"docs/tutorials/{name}", "python"):
+            exec(text.replace("DATA", data.as_posix()), {})
         for words in commands(f"docs/tutorials/{name}", "sh"):
             words = [(shorter or {}).get(word, word) for word in words]
             done = cli(*(word.replace("DATA", str(data)) for word in words))

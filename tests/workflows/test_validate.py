@@ -130,7 +130,8 @@ def test_several_cohorts_are_reported_apart_and_open_in_evaluate_and_view(bags, 
     assert "ebv-forest" in " ".join(path.name for path in (result.output / "figures").iterdir())
 
     again = pylorus.evaluate(result, "truth", "prob_positive", tmp_path / "again")
-    assert again.metrics["targets"]["ebv"]["test:aperio"]["models"]["auto"]["auc"] == expected
+    (evaluated,) = again.metrics["targets"]["ebv"]["test:aperio"]["models"].values()
+    assert evaluated["auc"] == expected
     folder = Folder(result.output)
     (model,) = find_models(folder)
     listed = list_cases(folder, model)["cases"]

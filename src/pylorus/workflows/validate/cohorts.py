@@ -11,6 +11,7 @@ from pylorus.cohort.cohort import Cohort, read_cohort
 from pylorus.cohort.columns import find_column
 from pylorus.cohort.roles import KINDS
 from pylorus.cohort.survival import with_named_event
+from pylorus.cohort.table import as_column
 from pylorus.core.errors import PylorusError
 from pylorus.core.files import safe_name
 from pylorus.core.options import Options, TableArg, within_of
@@ -83,7 +84,8 @@ def read_cohorts(
     uses = Counter(name for each in read.values() for name in each.rows["id"])
     for name, each in read.items():
         ids = [f"{own}_{safe_name(name)}" if uses[own] > 1 else own for own in each.rows["id"]]
-        read[name] = replace(each, rows=with_covariates(each.rows, models).assign(id=ids))
+        rows = with_covariates(each.rows, models)
+        read[name] = replace(each, rows=rows.assign(id=as_column(ids, rows)))
     return read
 
 
