@@ -82,9 +82,7 @@ def test_a_frozen_model_predicts_the_same(unpack, kind):
         pd.testing.assert_frame_equal(found[expected.columns], expected, **within)
 
 
-@pytest.mark.parametrize(
-    "kind", ["auto", "auto-survival", "ebv-tracer", "esd", "segment"]
-)
+@pytest.mark.parametrize("kind", ["auto", "auto-survival", "ebv-tracer", "esd", "segment"])
 def test_a_frozen_model_is_validated(unpack, kind):
     unpack(kind)
     shapes = [shapely.box(*np.multiply(box, 2)) for box in BOXES.values()]

@@ -44,3 +44,14 @@ def test_the_ebv_score_holds_on_unseen_sites_and_rises_with_lymphocytes(follow, 
     genes = pd.read_csv(tmp_path / "meaning/genes.csv", index_col=0)
     assert (genes["rho"][["CD274", "CXCL9", "CXCL10", "CXCL11"]] > 0).all()
     assert "adjusted" in set(pd.read_csv(tmp_path / "meaning/cox.csv")["model"])
+
+
+def test_a_model_keeps_its_ranking_in_other_hospitals_and_is_adapted_to_one(follow, tmp_path):
+    follow("another-hospital.md", {"5": "2"})
+    abroad = metrics(tmp_path / "abroad")["targets"]["subtype"]
+    found = [abroad[f"test:{site}"]["models"]["auto"] for site in ("A2", "BH", "E2")]
+    assert [each["patients"] for each in found] == [86, 127, 76]
+    assert all(each["auc"]["value"] > 0.8 for each in found)
+    adapted = metrics(tmp_path / "adapted")["targets"]["subtype"]["recalibration"]["auto"]
+    assert adapted["updated"] == ["intercept"] and adapted["before"]["mean_probability"] > 0.1
+    assert adapted["after"]["mean_probability"] == pytest.approx(8 / 127, abs=0.02)

@@ -83,7 +83,7 @@ def _in_development(models: Sequence[Compared]) -> str:
         return "The model's performance in its development cohort is not recorded."
     listed = in_words([f"{name} {shown_figure(figure, '.2f')}" for name, figure in figures.items()])
     trained = ", in the stain that it was trained in," if model.reference else ""
-    return f"In development, {model.card.title}{trained} had {listed}."
+    return f"In development, {model.card.title}{trained} had {listed} for {model.card.target.name}."
 
 
 def _caption(model: Compared) -> str:

@@ -79,8 +79,8 @@ def _what_was_updated(target: Target, model: str, update: Update, events: int) -
         if len(target.classes) > 2:
             return f"{text} A new slope needs at least {FOR_THRESHOLDS}."
         return (
-            f"{text} Its slope and thresholds need at least {FOR_THRESHOLDS}, so every patient "
-            "keeps the same call."
+            f"{text} A new slope or new thresholds would need at least {FOR_THRESHOLDS}, so every "
+            "patient keeps the same call."
         )
     if "slope" not in updated:
         return f"{text} The slope was kept, since it was not clearly wrong."

@@ -1,7 +1,7 @@
 """`validate`: a frozen model, at its own thresholds, on labelled cohorts from elsewhere."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -96,7 +96,8 @@ def validate(
         findings, closing = validation_findings(scored, excluded, prevalence, store)
         findings += within_findings(learnt, within_of(options))
         if recalibrate:
-            findings += recalibration.write_recalibrated(staging, scored, store)
+            adapted = recalibration.write_recalibrated(staging, scored, store)
+            findings = replace(findings + adapted, sections=[*adapted.sections, *findings.sections])
         write_csv(staging / "predictions.csv", predictions := all_predictions(scored))
         for name, table in all_tables(scored).items():
             write_csv(staging / "tables" / f"{name}.csv", table)

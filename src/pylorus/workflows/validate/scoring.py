@@ -57,7 +57,8 @@ def score_cohorts(
     models: Sequence[FrozenModel], cohorts: Mapping[str, Cohort], truth: Truth, store: Store
 ) -> tuple[list[Scored], list[Exclusion]]:
     """An input that fails for one model is left out of all, so that comparisons stay paired."""
-    jobs, excluded = [], [item for each in cohorts.values() for item in each.excluded]
+    jobs: list[_Job] = []
+    excluded = [item for each in cohorts.values() for item in each.excluded]
     for name, cohort in cohorts.items():
         for frozen in models:
             try:
