@@ -17,7 +17,7 @@ from pylorus.report.wording import DASH, in_words
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Drawing
 
-DEVELOPMENT = "Development"
+DEVELOPMENT, OWN_REFERENCE = "Development", "as in training"
 _LEADING = ("auc", "concordance", "detection_f1")
 #: The forest plot's panels, each with the value that it marks.
 _PANELS = {"auc": 0.5, "concordance": 0.5, "detection_f1": None, "dice": None}
@@ -94,7 +94,7 @@ def _caption(model: Compared) -> str:
     else:
         held = HELD_OUT.get(development.split or "", "patients")
         source = f"The development figures are from cross-validation that held out {held}."
-    if model.reference:
+    if development and model.reference:
         source += " They are in the stain that the model was trained in."
     if model.card.target.kind == "survival":
         source += " The calibration slope is the Cox coefficient of the risk score."
@@ -118,8 +118,9 @@ def _by_stain(models: Sequence[Compared]) -> Table:
         for model in models
     ]
     caption = (
-        "The same weights and thresholds under each stain normaliser. No reference was fitted to "
-        "the new cohorts. If you choose a normaliser by this table, its figure is a little too good."
+        "The same weights and thresholds under each stain normaliser. Unless you gave one, no "
+        "reference came from the new cohorts. If you choose a normaliser by this table, its figure "
+        "is a little too good."
     )
     return Table(pd.DataFrame(rows).fillna(DASH), caption)
 
@@ -132,7 +133,7 @@ def _series(models: Sequence[Compared], key: str) -> dict[str, dict[str, Figure]
             own = {model.name: performance.figures[key]} if key in performance.figures else {}
             for name, figure in (own | performance.by_class.get(key, {})).items():
                 # The development figure is that of one stain alone.
-                if column != DEVELOPMENT or model.reference in ("", "as in training"):
+                if column != DEVELOPMENT or model.reference in ("", OWN_REFERENCE):
                     series.setdefault(name, {})[column] = figure
     return series
 

@@ -94,7 +94,7 @@ def _what_was_updated(target: Target, model: str, update: Update, events: int) -
 def _effect(numbers: dict[str, Any]) -> str:
     before, after = (percent(numbers[key]["mean_probability"]) for key in _COLUMNS)
     return (
-        f" In cross-validation, that moved the mean probability from {before} to {after}, where "
+        f" In cross-validation, recalibration moved the mean probability from {before} to {after}, where "
         f"{percent(numbers['after']['observed'])} were positive."
     )
 

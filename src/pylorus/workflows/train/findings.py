@@ -32,7 +32,7 @@ from pylorus.workflows.train.methods_text import methods_findings
 from pylorus.workflows.train.plan import Finished, Job
 
 _MOST_DESCRIBED = 60
-_SYNTHETIC = "These slides are synthetic: they show that the software works, not that a model does."
+SYNTHETIC = "These slides are synthetic: they show that the software works, not that a model does."
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def run_findings(run: Run) -> tuple[str, Findings]:
     counted = counted_findings(len(run.rows), list(left_out.values()))
     answers = with_unusual_cases(answers, run.predictions)
     if any_synthetic(run.rows["scanner"]):
-        answers = Findings(summary=_SYNTHETIC) + answers
+        answers = Findings(summary=SYNTHETIC) + answers
     return ", ".join(target.name for target in targets), answers + counted + background
 
 

@@ -16,7 +16,7 @@ from pylorus.learn.recalibration import FOR_SLOPE, count_events
 from pylorus.report.cohort import counted_findings
 from pylorus.report.external.agreement import agreement_findings
 from pylorus.report.external.case_mix import case_mix_findings
-from pylorus.report.external.comparison import Compared, comparison_findings
+from pylorus.report.external.comparison import OWN_REFERENCE, Compared, comparison_findings
 from pylorus.report.external.shift import shift_findings
 from pylorus.report.model_card import cards_findings
 from pylorus.report.models import NEW_SITE, by_design
@@ -26,6 +26,7 @@ from pylorus.report.wording import count, in_words
 from pylorus.results.figures import headline_figures, numbers_of_target
 from pylorus.results.scores import TRAINED_ON_THEM
 from pylorus.workflows.train.findings import (
+    SYNTHETIC,
     characteristics_of,
     performance_findings,
     with_unusual_cases,
@@ -43,11 +44,14 @@ def validation_findings(
     for own in _grouped(scored, lambda each: each.frozen.target.name).values():
         answers += _of_target(own, prevalence, store)
         background += _methods(own)
-    answers = with_unusual_cases(answers, pd.concat(each.predictions for each in scored))
+    # Another normaliser may well make every slide unusual, which is no fault of the slides.
+    as_trained = [each for each in scored if each.frozen.reference in ("", OWN_REFERENCE)]
+    answers = with_unusual_cases(answers, pd.concat(e.predictions for e in as_trained or scored))
     counted = {name for each in scored for name in each.cases.rows["id"]}
     left_out = list({item.id: item for item in excluded if item.id not in counted}.values())
     cards = cards_findings({each.frozen.name: each.frozen.stored.card for each in scored})
-    opening = Findings(summary=cards.summary) + Findings(
+    synthetic = any(cohort_facts(each.cases, store).synthetic for each in scored)
+    opening = Findings(summary=cards.summary or (SYNTHETIC if synthetic else "")) + Findings(
         summary=_training_patients(scored, excluded)
     )
     closing = counted_findings(len(counted), left_out) + background + Findings(cards.sections)
@@ -113,8 +117,8 @@ def _training_patients(scored: Sequence[Scored], excluded: Sequence[Exclusion]) 
         )
     if not all(each.frozen.development.knows_patients for each in scored):
         sentences.append(
-            "The model came without the run that trained it, so its training patients could not "
-            "be recognised. Make sure that none of them is among these patients."
+            "The model came without its run's list of training patients, so they could not be "
+            "recognised. Make sure that none of them is among these patients."
         )
     return " ".join(sentences)
 

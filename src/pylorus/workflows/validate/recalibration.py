@@ -62,6 +62,7 @@ def write_recalibrated(folder: Path, scored: Sequence[Scored], store: Store) -> 
             card = card.model_copy(update={"decision": update.decision, "recalibrations": history})
         copy = folder / "models" / each.frozen.name
         shutil.copytree(source, copy, copy_function=shutil.copyfile)
+        copy.chmod(copy.parent.stat().st_mode)  # The original may be read-only.
         write_model(copy, card)
         fitted.append(
             (source, cases if update.updated else cases.subset(slice(0)), card.covariates)

@@ -11,6 +11,7 @@ from pylorus.core.errors import PylorusError, unknown
 from pylorus.core.options import Names, Options, PathArg, split_names
 from pylorus.core.recipe import Stain
 from pylorus.learn.model_folder import ModelCard, StoredModel, recipe_records
+from pylorus.report.external.comparison import OWN_REFERENCE
 from pylorus.results.trained_on import training_inputs
 from pylorus.slides.inputs import PIXEL_KINDS, Input, pixel_inputs
 from pylorus.slides.stain import fit_stain, is_trained, stain_methods, suits
@@ -52,9 +53,9 @@ def under_each_stain(
     variants = []
     for each in chosen:
         own, training = _own_stain(each.card), _training_images(each, options)
-        for name in names:
+        for name in sorted(names, key=own.method.__ne__):  # Its own leads the report.
             is_own = name == own.method and not (is_trained(name) and reference)
-            stain, matched = (own, "as in training") if is_own else fitted(name, training)
+            stain, matched = (own, OWN_REFERENCE) if is_own else fitted(name, training)
             variants.append((each, each._replace(card=_restained(each.card, own, stain)), matched))
     beside = [variant for _, variant, _ in variants]
     return [(each, variant._replace(beside=beside), text) for each, variant, text in variants]
