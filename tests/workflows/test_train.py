@@ -64,7 +64,7 @@ def test_a_stored_model_repeats_its_test_scores_and_maps_the_signal(run, externa
 
 def test_a_model_folder_names_no_patient_and_holds_no_pickle(run):
     files = list(run.models["ebv-auto"].iterdir())
-    assert sorted(path.name for path in files) == ["model.json", "weights.safetensors"]
+    assert sorted(path.name for path in files) == ["card.html", "model.json", "weights.safetensors"]
     assert not any(b"P0-0" in path.read_bytes() for path in files)
 
 
