@@ -8,6 +8,7 @@ from scipy.special import logit
 from tiny_encoders import save_tiny_encoder
 
 import pylorus
+from pylorus.cohort.cohort import read_cohort
 from pylorus.synthetic.cohort import draw_cohort
 from pylorus.viewer.cases import find_models
 from pylorus.viewer.folder import Folder
@@ -69,3 +70,14 @@ def test_lists_that_cannot_be_compared_are_refused(folder, tmp_path):
         pylorus.train(cohort, "ebv", tmp_path / "out", method="tiles", encoder=both)
     with pytest.raises(pylorus.PylorusError, match="need names that differ"):
         pylorus.train(cohort, "ebv", tmp_path / "out", encoder=["a/one", "b/One"])
+
+
+def test_each_encoder_and_the_blend_are_validated_as_they_predict(run, folder, tmp_path):
+    lone = shutil.copytree(run.output / "models", tmp_path / "shared/models").parent
+    rows = read_cohort(folder / "cohort.csv").rows[:2]
+    found, expected = (
+        command(lone, rows, tmp_path / command.__name__).predictions
+        for command in (pylorus.validate, pylorus.predict)
+    )
+    assert found["method"].nunique() == 3
+    assert found.filter(like="prob_").equals(expected.filter(like="prob_"))

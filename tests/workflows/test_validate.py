@@ -16,7 +16,7 @@ from pylorus.viewer.cases import find_models, list_cases
 from pylorus.viewer.folder import Folder
 
 pytestmark = pytest.mark.usefixtures("no_figures_in_module")
-QUICK = {"folds": 2, "config": {"attention": {"epochs": 1}}}
+QUICK = {"folds": 2, "config": {"auto": {"use_attention": False}}}
 
 
 def hospital(seed, patients, prevalence, signal=1.5, shift=0.0):
