@@ -124,7 +124,7 @@ def test_several_cohorts_are_reported_apart_and_open_in_evaluate_and_view(bags, 
     assert near["images"] < 0.5 < far["images"]
     assert abs(near["covariates"]["age"]) < 0.5 < far["covariates"]["age"]
     assert "'leica' differs markedly from the training data in the images, age" in result.summary
-    calls = result.predictions.pivot(index="patient", columns="test_cohort", values="predicted")
+    calls = result.predictions.groupby("test_cohort")["predicted"].agg(list).map(np.array)
     (agreement,) = found["agreement"]
     assert agreement["same_call"]["value"] == (calls["aperio"] == calls["leica"]).mean() < 1
     assert "ebv-forest" in " ".join(path.name for path in (result.output / "figures").iterdir())
@@ -135,7 +135,8 @@ def test_several_cohorts_are_reported_apart_and_open_in_evaluate_and_view(bags, 
     folder = Folder(result.output)
     (model,) = find_models(folder)
     listed = list_cases(folder, model)["cases"]
-    assert len(listed) == 60 and all(case["sources"] and case["truth"] for case in listed)
+    assert len(listed) == 60 and all(len(case["sources"]) == 1 for case in listed)
+    assert folder.sources[listed[-1]["sources"][0]].files["features"] == paths[-1]
 
 
 def test_two_scanners_in_one_cohort_are_compared(bags, tmp_path):

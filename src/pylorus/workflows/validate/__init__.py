@@ -22,7 +22,7 @@ from pylorus.results.trained_on import TRAINED_ON
 from pylorus.workflows.predict.choosing import refuse_stored_options, refuse_tile_budget
 from pylorus.workflows.predict.within import following, learnt_within, within_findings
 from pylorus.workflows.validate import recalibration
-from pylorus.workflows.validate.cohorts import Truth, read_cohorts, within_tissue
+from pylorus.workflows.validate.cohorts import Truth, read_cohorts, told_apart, within_tissue
 from pylorus.workflows.validate.findings import validation_findings
 from pylorus.workflows.validate.models import frozen_models, in_the_runs_order
 from pylorus.workflows.validate.scoring import all_predictions, all_tables, score_cohorts
@@ -98,11 +98,12 @@ def validate(
         if recalibrate:
             adapted = recalibration.write_recalibrated(staging, scored, store)
             findings = replace(findings + adapted, sections=[*adapted.sections, *findings.sections])
-        write_csv(staging / "predictions.csv", predictions := all_predictions(scored))
+        write_csv(staging / "predictions.csv", predictions := all_predictions(scored, read))
         for name, table in all_tables(scored).items():
             write_csv(staging / "tables" / f"{name}.csv", table)
         write_excluded(staging, excluded)
-        write_inputs(staging, rows, options)
+        inputs = pd.concat(told_apart(each.rows, name, read) for name, each in read.items())
+        write_inputs(staging, inputs.reset_index(drop=True), options)
         if len(sources) == 1:
             write_source(staging, sources[0], options)
         used = {each.name: each.stored.card.model_dump() for each in models}

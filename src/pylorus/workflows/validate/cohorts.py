@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -87,6 +87,13 @@ def read_cohorts(
         rows = with_covariates(each.rows, models)
         read[name] = replace(each, rows=rows.assign(id=as_column(ids, rows)))
     return read
+
+
+def told_apart(table: pd.DataFrame, cohort: str, cohorts: Mapping[str, Cohort]) -> pd.DataFrame:
+    """A patient who is in several cohorts takes each one's name, so that `view` finds their scan."""
+    others = {p for name, each in cohorts.items() if name != cohort for p in each.rows["patient"]}
+    patients = table["patient"]
+    return table.assign(patient=patients.mask(patients.isin(others), patients + f" ({cohort})"))
 
 
 def within_tissue(cohort: Cohort, learnt: Within | None, options: Options) -> Cohort:

@@ -18,7 +18,7 @@ from pylorus.results.scores import TRAINED_ON_THEM, in_column_order
 from pylorus.results.trained_on import seen_patients
 from pylorus.slides.scanners import scanner_need, scanners_of
 from pylorus.workflows.train.within import mapping_needs
-from pylorus.workflows.validate.cohorts import Truth
+from pylorus.workflows.validate.cohorts import Truth, told_apart
 from pylorus.workflows.validate.models import FrozenModel
 
 
@@ -83,13 +83,12 @@ def score_cohorts(
     return scored, list(dict.fromkeys([*excluded, *failures.values()]))
 
 
-def all_predictions(scored: Sequence[Scored]) -> pd.DataFrame:
-    """An id that several cohorts share takes the name of each."""
-    table = pd.concat([each.predictions for each in scored], ignore_index=True)
-    if TEST_COHORT in table:
-        shared = table.groupby("id")[TEST_COHORT].transform("nunique") > 1
-        table.loc[shared, "id"] = table["id"] + " (" + table[TEST_COHORT] + ")"
-    return in_column_order(table)
+def all_predictions(scored: Sequence[Scored], cohorts: Mapping[str, Cohort]) -> pd.DataFrame:
+    tables = []
+    for each in scored:
+        table = told_apart(each.predictions, each.cohort, cohorts)
+        tables.append(table.assign(id=table["patient"]) if each.cases.unit == "patient" else table)
+    return in_column_order(pd.concat(tables))
 
 
 def all_tables(scored: Sequence[Scored]) -> dict[str, pd.DataFrame]:
