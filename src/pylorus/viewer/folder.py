@@ -34,8 +34,8 @@ class Folder:
             )
             hint = f" Did you mean {path / inner[0]}?" if inner else ""
             raise PylorusError(
-                f"{path} holds no results of train, predict, nuclei, map or embed.{hint} To mark slides "
-                "or outline scans, name a folder for your work with -o."
+                f"{path} holds no results of train, predict, validate, nuclei, map or embed.{hint} "
+                "To mark slides or outline scans, name a folder for your work with -o."
             )
         name, key, self.kind = found[0]
         self.results = read_rows(self.file(name), key).rename(columns={key: "id"})

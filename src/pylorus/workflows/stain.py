@@ -78,7 +78,8 @@ def stain(
         write_excluded(folder, failed + also_failed)
     return StainResult(
         summary=f"{summary}\nBefore and after: {output / 'report.html'}\n"
-        f"Use with: --stain stainnet --stain-reference {output}",
+        f"To compare with them: --stain stainnet --stain-reference {output}\n"
+        "They did little or harm in our measurements. For your own study, use --stain two-stage.",
         output=output,
         excluded=(*failed, *also_failed),
         staingan=staingan,

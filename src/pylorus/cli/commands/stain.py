@@ -19,5 +19,5 @@ def stain(
     seed: int = 0,
     **options: Any,
 ) -> Result:
-    """Train StainGAN and StainNet between two unpaired sets of slides."""
+    """Train StainGAN and StainNet between two sets of slides, to repeat published comparisons."""
     return pylorus.stain(source, target, output, steps=steps, seed=seed, **options)
