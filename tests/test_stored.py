@@ -110,7 +110,7 @@ def test_every_method_is_frozen_small_and_with_no_path_or_patient():
     assert {card["method"] for card in cards} == set(method_names())
     private = re.compile(rb"/(tmp|home|root|work|Users|var)/|patient-\d|tests/stored")
     assert not [path for path, content in files.items() if private.search(content)]
-    assert sum(path.stat().st_size for path in STORED.rglob("*.*")) < 3_000_000
+    assert sum(path.stat().st_size for path in STORED.rglob("*.*")) < 4_000_000
 
 
 def test_the_frozen_features_are_those_that_the_slide_gives_today(unpack):

@@ -59,6 +59,7 @@ KINDS = {
     "auto": kind("auto", "features age sex", target="grade", covariates="age,sex"),
     "auto-survival": kind("auto", "features", time="days", event="died"),
     "auto-macenko": kind("auto", "slide", target="ebv", stain="macenko", **PIXELS),
+    "auto-format-2": kind("auto", "slide age", target="ebv", covariates="age", **PIXELS),
     "attention": kind("attention", "features", {"hidden": 8}, target="ebv"),
     "oncomet": kind("oncomet", "slide", {"classifiers": ["logistic"]}, target="ebv", **PIXELS),
     **{
