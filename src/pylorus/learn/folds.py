@@ -75,8 +75,13 @@ def inner_folds(cases: Cases, seed: int = 0) -> list[np.ndarray]:
 
 def held_out_together(cases: Cases, inner: Sequence[np.ndarray]) -> np.ndarray:
     """Each case's site where the `inner` folds hold out sites, and otherwise its patient."""
-    whole = _whole_sites(cases, np.argmax(inner, axis=0))
-    return site_codes(sites_of(cases)) if whole else cases.patients
+    sites = held_out_sites(cases, inner)
+    return cases.patients if sites is None else sites
+
+
+def held_out_sites(cases: Cases, inner: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Each case's site as a number, or None unless the `inner` folds hold out whole sites."""
+    return site_codes(sites_of(cases)) if _whole_sites(cases, np.argmax(inner, axis=0)) else None
 
 
 def sites_of(cases: Cases) -> pd.Series:

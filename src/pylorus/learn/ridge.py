@@ -1,4 +1,4 @@
-"""Ridge regression whose penalty and held-out scores come from one eigendecomposition."""
+"""Ridge regressions that try every penalty for the price of an eigendecomposition."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,9 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from pylorus.learn.linear import Linear, Scaler
+from pylorus.learn.site_shifts import site_shifts
 
 # In units of the number of cases, as each block of columns is scaled to a total variance of one.
 _PENALTIES = np.logspace(-5, 1, 25)
+# The cost of a score's variance between sites, where that of its squared error is one.
+_SITE_PENALTY = 4
 
 
 def fit_ridge(
@@ -24,10 +27,7 @@ def fit_ridge(
     2,048 features. The held-out scores are exact and need no refit, so `cross_fit` is not used.
     Where cases share one of `groups`, a patient or a site, the masks choose the penalty too.
     """
-    values = values.astype(float)
-    scaler = Scaler.fit(values)
-    scaler = replace(scaler, scale=scaler.scale / np.sqrt(np.repeat(widths, widths)))
-    design = scaler(values)
+    scaler, design = _standardised(values, widths)
     basis, strengths = _principal_axes(design)
     centred = responses - responses.mean(axis=0)
     projected = basis.T @ centred
@@ -53,6 +53,49 @@ def fit_ridge(
     # Held-out sites shift these scores as a whole, which says nothing about the fit to all cases.
     left_out = errors(penalty, held_out)
     return linear, responses - (left_out - left_out.mean(axis=0))
+
+
+def fit_ridge_across_sites(
+    values: np.ndarray,
+    widths: Sequence[int],
+    responses: np.ndarray,
+    sites: np.ndarray,
+    held_out: Sequence[np.ndarray],
+) -> tuple[Linear, np.ndarray]:
+    """As `fit_ridge`, with a further penalty on how much the score varies between `sites`.
+
+    The shifts between sites are estimated with the responses, so each mask needs its own fit.
+    """
+    scaler, design = _standardised(values, widths)
+    basis, strengths = _principal_axes(design)
+    points = basis * np.sqrt(strengths)  # There are never more of these columns than cases.
+
+    def fits(kept: np.ndarray) -> np.ndarray:
+        """Penalties x principal axes x responses."""
+        own = points[kept] - points[kept].mean(axis=0)
+        shifts = site_shifts(own, responses[kept], sites[kept])
+        costs, axes = np.linalg.eigh(own.T @ own + _SITE_PENALTY * len(own) * shifts.T @ shifts)
+        projected = axes.T @ (own.T @ responses[kept])
+        return axes @ (projected / np.add.outer(_PENALTIES * len(design), costs)[..., None])
+
+    scores = np.zeros((len(_PENALTIES), *responses.shape))
+    losses = np.zeros(len(_PENALTIES))
+    for held in held_out:
+        scores[:, held] = (points[held] - points[~held].mean(axis=0)) @ fits(~held)
+        # A fold's case mix shifts all its errors alike, and no penalty is to blame for that.
+        losses += held.sum() * (responses[held] - scores[:, held]).var(axis=1).sum(axis=1)
+    best = losses.argmin()
+    on_axes = fits(np.ones(len(design), bool))[best]
+    weights = design.T @ (basis @ (on_axes / np.sqrt(strengths)[:, None]))
+    mean = responses.mean(axis=0)
+    return Linear(weights, mean).after(scaler), scores[best] - scores[best].mean(axis=0) + mean
+
+
+def _standardised(values: np.ndarray, widths: Sequence[int]) -> tuple[Scaler, np.ndarray]:
+    values = values.astype(float)
+    scaler = Scaler.fit(values)
+    scaler = replace(scaler, scale=scaler.scale / np.sqrt(np.repeat(widths, widths)))
+    return scaler, scaler(values)
 
 
 def _principal_axes(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

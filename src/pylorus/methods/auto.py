@@ -41,11 +41,13 @@ class Auto(BagMethod[AutoSettings]):
         )
         if self.setup.covariates:
             blocks += [(*pooling, "covariates") for pooling in [(), *blocks]]
-        estimators: list[Estimator] = [Ridge(each) for each in blocks]
+        estimators: list[Estimator] = [
+            Ridge(each, across_sites=each != ("covariates",)) for each in blocks
+        ]
         if many and self.settings.use_attention:
             from pylorus.learn.bags.attention import GatedAttention
 
-            estimators.append(GatedAttention(self.settings.attention, self.seed))
+            estimators.append(GatedAttention(self.settings.attention, self.seed, across_sites=True))
         return estimators
 
     def describe(self, model: Ensemble) -> str:

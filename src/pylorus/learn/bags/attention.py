@@ -14,11 +14,13 @@ from pylorus.engine.measures import Arrays
 from pylorus.learn.bags.attention_settings import AttentionSettings
 from pylorus.learn.calibration import Observed
 from pylorus.learn.ensemble.evidence import Evidence, Head, Problem, Stored
+from pylorus.learn.folds import held_out_sites
 from pylorus.learn.linear import Scaler
 from pylorus.learn.loop.batches import balanced_rows, in_batches
 from pylorus.learn.loop.schedule import Schedule
 from pylorus.learn.loop.training import fit_network, seeded
 from pylorus.learn.model import cross_fit
+from pylorus.learn.site_shifts import Restaining
 
 _FEWEST_STEPS = 4  # per epoch, so that a small cohort is still learnt
 
@@ -37,11 +39,13 @@ class AttentionNetwork(nn.Module):
         self.drop = nn.Dropout(0)
         self.classify = nn.Linear(hidden + covariates, outputs)
 
-    def attend(self, tiles: Tensor, room: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def attend(
+        self, tiles: Tensor, room: Tensor | None = None, shift: Tensor | float = 0
+    ) -> tuple[Tensor, Tensor]:
         """Each tile's hidden vector, and the logarithm of its claim on the attention."""
         # Fresh memory for a batch of wide tiles costs more than its arithmetic, so `room` is reused.
         room = torch.empty(0) if room is None else room
-        centred = room.resize_(tiles.shape).copy_(tiles).sub_(self.centre)
+        centred = room.resize_(tiles.shape).copy_(tiles).sub_(self.centre - shift)
         hidden = nn.functional.linear(
             centred, self.embed.weight * self.scale, self.embed.bias
         ).relu()
@@ -57,8 +61,9 @@ class AttentionNetwork(nn.Module):
         covariates: Tensor,
         weights: Tensor | None = None,
         room: Tensor | None = None,
+        shift: Tensor | float = 0,
     ) -> Tensor:
-        hidden, claims = self.attend(tiles, room)
+        hidden, claims = self.attend(tiles, room, shift)
         shares = (claims if weights is None else claims + weights.log()[:, None]).softmax(dim=-2)
         return self.classify(torch.cat([self.drop((hidden * shares).sum(dim=-2)), covariates], -1))
 
@@ -117,6 +122,8 @@ class AttentionHead(Head):
 class GatedAttention:
     settings: AttentionSettings
     seed: int
+    #: Whether to train on restained features, wherever the inner folds hold sites out.
+    across_sites: bool = False
 
     def fit(self, problem: Problem) -> tuple[AttentionHead, np.ndarray]:
         """No member stops early, so its held-out scores are a fair guide to its weight."""
@@ -124,12 +131,13 @@ class GatedAttention:
         observed, extra = Observed.of(cases), _covariates(evidence)
         outputs = observed.response.shape[1]
         shape = (evidence.bags[0].width, self.settings.hidden, extra.shape[1], outputs)
+        sites = held_out_sites(cases, inner) if self.across_sites else None
         with seeded(self.seed):
             untrained = iter([AttentionNetwork(*shape) for _ in inner])
 
         def fit(kept: np.ndarray) -> AttentionNetwork:
             member, rows = next(untrained), np.flatnonzero(kept)
-            _train(member, self.settings, evidence, observed, rows, self.seed, store.options)
+            _train(member, self.settings, evidence, observed, rows, sites, self.seed, store.options)
             return member
 
         def score(member: AttentionNetwork, held: np.ndarray) -> np.ndarray:
@@ -162,6 +170,7 @@ def _train(
     evidence: Evidence,
     observed: Observed,
     rows: np.ndarray,
+    sites: np.ndarray | None,
     seed: int,
     options: Mapping[str, Any],
 ) -> None:
@@ -179,13 +188,18 @@ def _train(
     size = min(settings.batch, len(rows))
     given = [_covariates(evidence), observed.values]
     classes = observed.response[rows].argmax(axis=1)
+    restaining = None
+    if sites is not None:
+        restaining = Restaining.fit(means, observed.subset(rows).residuals(), sites[rows])
 
     # One batch is filled while the other is learnt from.
     drawn = cycle(np.empty((2, size, count, means.shape[1]), np.float16))
     room_on = cache(lambda device: torch.empty(0, device=device))
 
-    def loss(network: nn.Module, tiles: Tensor, extra: Tensor, truth: Tensor) -> Tensor:
-        scores = network(tiles, extra, room=room_on(tiles.device))
+    def loss(
+        network: nn.Module, tiles: Tensor, extra: Tensor, truth: Tensor, shift: Tensor
+    ) -> Tensor:
+        scores = network(tiles, extra, room=room_on(tiles.device), shift=shift[:, None])
         return observed.outcome.network_loss(scores.float(), truth)
 
     def batches(random: np.random.Generator) -> Iterator[list[np.ndarray]]:
@@ -193,7 +207,9 @@ def _train(
             tiles = next(drawn)[: len(batch)]
             for own, row in zip(tiles, batch, strict=True):
                 own[:] = evidence.bags[row].sample(count, random)
-            yield [tiles, *(values[batch].astype(np.float32) for values in given)]
+            shift = restaining.draw(len(batch), random) if restaining else np.zeros((len(batch), 1))
+            rest = [*(values[batch] for values in given), shift]
+            yield [tiles, *(values.astype(np.float32) for values in rest)]
 
     schedule = Schedule(epochs=settings.epochs, rate=settings.rate, decay=settings.decay, clip=5)
     fit_network(

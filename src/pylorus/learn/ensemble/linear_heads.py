@@ -12,10 +12,10 @@ from pylorus.engine.measures import Arrays
 from pylorus.learn.bags.pooling import STATISTICS, Ranked
 from pylorus.learn.calibration import Observed
 from pylorus.learn.ensemble.evidence import Evidence, Head, Inner, Problem, Stored
-from pylorus.learn.folds import held_out_together
+from pylorus.learn.folds import held_out_sites, held_out_together
 from pylorus.learn.linear import Linear, Scaler, fit_logistic
 from pylorus.learn.model import cross_fit
-from pylorus.learn.ridge import fit_ridge
+from pylorus.learn.ridge import fit_ridge, fit_ridge_across_sites
 
 # As multiples of the penalty that just leaves every coefficient zero.
 _LASSO_PENALTIES = np.geomspace(0.9, 0.02, 12)
@@ -96,6 +96,8 @@ class LinearHead(Head):
 class Ridge:
     blocks: tuple[str, ...]
     long_tailed: bool = False
+    #: Whether to penalise differences between sites, wherever the inner folds hold sites out.
+    across_sites: bool = False
 
     def fit(self, problem: Problem) -> tuple[LinearHead, np.ndarray]:
         evidence, cases, inner, _ = problem
@@ -107,7 +109,8 @@ class Ridge:
             )
         values, responses = values[has], observed.subset(has).residuals()
         scaler = _by_quartiles(values) if self.long_tailed else None
-        linear, scores = fit_ridge(
+        by_site = self.across_sites and held_out_sites(cases, inner) is not None
+        linear, scores = (fit_ridge_across_sites if by_site else fit_ridge)(
             np.arcsinh(scaler(values)) if scaler else values,
             [evidence.blocks[name].shape[1] for name in self.blocks],
             responses,

@@ -16,11 +16,13 @@ from pylorus.learn.calibration import Observed
 from pylorus.learn.cases import Cases
 from pylorus.learn.ensemble.evidence import Head, Inner
 from pylorus.learn.ensemble.linear_heads import LinearHead
+from pylorus.learn.folds import held_out_sites
 
 Weighed = tuple[list["Member"], np.ndarray]
 
 _DRAWS = 500
 _TEMPER = 0.25  # Inner scores are noisier than their likelihood admits.
+_TEMPER_BY_SITE = 0.1  # The head that suits a few held-out sites may not suit the next.
 _SMALLEST_WEIGHT = 0.05
 _PRIOR = 2.0  # Draws stacked weights towards equal shares, which matters only in small cohorts.
 
@@ -42,6 +44,7 @@ def average(heads: Sequence[Head], held_out: np.ndarray, cases: Cases, inner: In
     """Pseudo-Bayesian model averaging, bootstrapped over patients (Yao et al. 2018).
 
     With few positives the best head is often best by luck, and this shares the weight accordingly.
+    Where sites are held out, the weights stay nearer to an equal share for each kind of head.
     """
     observed = Observed.of(cases)
     members, alone = [], []
@@ -55,7 +58,12 @@ def average(heads: Sequence[Head], held_out: np.ndarray, cases: Cases, inner: In
     totals = np.stack([np.bincount(person, observed.losses(each)) for each in alone], axis=1)
     losses = totals / np.bincount(person)[:, None]
     draws = np.random.default_rng(0).dirichlet(np.ones(len(losses)), _DRAWS) * len(losses)
-    weights = softmax(-_TEMPER * draws @ losses, axis=1).mean(axis=0)
+    if held_out_sites(cases, inner) is None:
+        support = -_TEMPER * draws @ losses
+    else:
+        kinds = [head.kind for head in heads]
+        support = -_TEMPER_BY_SITE * draws @ losses - np.log([kinds.count(k) for k in kinds])
+    weights = softmax(support, axis=1).mean(axis=0)
     weights[weights < min(_SMALLEST_WEIGHT, weights.max())] = 0
     return _weighed(members, weights / weights.sum(), held_out, observed)
 
