@@ -61,7 +61,7 @@ def average(heads: Sequence[Head], held_out: np.ndarray, cases: Cases, inner: In
     if held_out_sites(cases, inner) is None:
         support = -_TEMPER * draws @ losses
     else:
-        kinds = [head.kind for head in heads]
+        kinds = [type(head) for head in heads]
         support = -_TEMPER_BY_SITE * draws @ losses - np.log([kinds.count(k) for k in kinds])
     weights = softmax(support, axis=1).mean(axis=0)
     weights[weights < min(_SMALLEST_WEIGHT, weights.max())] = 0
