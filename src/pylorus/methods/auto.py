@@ -56,7 +56,11 @@ class Auto(BagMethod[AutoSettings]):
         return (
             "A fixed set of candidate models was fitted to the training patients; each was "
             "calibrated on inner folds, and they were blended by their inner held-out likelihood "
-            f"(weights in the final model: {weights})."
+            f"(weights in the final model: {weights}). Wherever inner folds held out whole sites, "
+            "ridge regressions on image features were also penalised for the variance of their "
+            "scores between sites, any attention network was trained on randomly shifted features "
+            "to imitate other sites, and the weights were shrunk towards equal shares for the two "
+            "kinds of model."
         )
 
 
