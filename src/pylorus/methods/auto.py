@@ -41,11 +41,13 @@ class Auto(BagMethod[AutoSettings]):
         )
         if self.setup.covariates:
             blocks += [(*pooling, "covariates") for pooling in [(), *blocks]]
-        estimators: list[Estimator] = [Ridge(each) for each in blocks]
+        estimators: list[Estimator] = [
+            Ridge(each, across_sites=each != ("covariates",)) for each in blocks
+        ]
         if many and self.settings.use_attention:
             from pylorus.learn.bags.attention import GatedAttention
 
-            estimators.append(GatedAttention(self.settings.attention, self.seed))
+            estimators.append(GatedAttention(self.settings.attention, self.seed, across_sites=True))
         return estimators
 
     def describe(self, model: Ensemble) -> str:
@@ -54,7 +56,11 @@ class Auto(BagMethod[AutoSettings]):
         return (
             "A fixed set of candidate models was fitted to the training patients; each was "
             "calibrated on inner folds, and they were blended by their inner held-out likelihood "
-            f"(weights in the final model: {weights})."
+            f"(weights in the final model: {weights}). Wherever inner folds held out whole sites, "
+            "ridge regressions on image features were also penalised for the variance of their "
+            "scores between sites, any attention network was trained on randomly shifted features "
+            "to imitate other sites, and the weights were shrunk towards equal shares for the two "
+            "kinds of model."
         )
 
 
