@@ -74,7 +74,9 @@ def test_two_viewers_lose_nothing_of_each_other(results, serve):
 def test_tables_saved_from_a_spreadsheet_keep_their_reviews(results, serve):
     api, path = serve(results), results / "review.csv"
     review(api, "007", verdict="agree", note="Typical")
-    table(path).assign(id="7", reader="AB").to_csv(path, sep=";", index=False)
+    table(path).rename(columns={"note": "Note "}).assign(id="7", reader="AB").to_csv(
+        path, sep=";", index=False
+    )
     scores = pd.read_csv(results / "predictions.csv", dtype={"id": str}, keep_default_na=False)
     scores.to_csv(
         results / "predictions.csv", sep=";", decimal=",", float_format="%.9g", index=False

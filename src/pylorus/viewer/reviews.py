@@ -69,7 +69,10 @@ class Reviews:
         try:
             text = self._path.read_bytes().decode("utf-8-sig")
             separator = max(",;\t", key=text.partition("\n")[0].count)
-            header, *lines = csv.reader(io.StringIO(text, ""), delimiter=separator, strict=True)
+            header, *lines = csv.reader(
+                io.StringIO(text, ""), delimiter=separator, strict=True, skipinitialspace=True
+            )
+            header = [own if (own := n.strip().lower()) in _COLUMNS else n for n in header]
             if not set(_COLUMNS) <= set(header) or len(set(header)) < len(header):
                 raise ValueError("its headings have changed")
             # A spreadsheet may leave out the empty cells at the end of a row.
