@@ -66,7 +66,7 @@ def test_the_sampling_error_covers_the_full_pass(tmp_path, no_figures):
     model = Ensemble.load(stored_models(run.output)[0], {})
     source = MadeFrom.model_construct(quality={"tiles_not_sampled": len(POINTS) - len(SAMPLE)})
     ratios = []
-    for seed in range(200):
+    for seed in range(600):
         random = np.random.default_rng(seed)
         tiles = random.normal(size=(len(POINTS), 8)).astype(np.float32)
         tiles[random.random(len(tiles)) < 0.05, 0] += 4
@@ -80,7 +80,7 @@ def test_the_sampling_error_covers_the_full_pass(tmp_path, no_figures):
 
 
 def budget_run(folder, tiles, signal):
-    """`train`'s numbers on 400 patients, half of whom have one feature raised in every tile."""
+    """`train`'s numbers on 200 patients, half of whom have one feature raised in every tile."""
     points, rows = POINTS[:1600], []
     recipe = Recipe(
         tiling=Tiling(),
@@ -95,7 +95,7 @@ def budget_run(folder, tiles, signal):
         path="", fingerprint="", key="", precision="float32", size=(80, 80), span=1, mpp=0.5,
         quality={"tiles_not_sampled": len(points) - len(kept)},
     )  # fmt: skip
-    for number in range(400):
+    for number in range(200):
         random = np.random.default_rng(number)
         values = random.normal(0, 4, (len(points), 3)) + random.normal(0, 1, 3)
         values[:, 0] += signal * (number % 2)
