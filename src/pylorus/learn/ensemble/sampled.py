@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from pylorus.learn.scout.second_look import Looked
 
 _HALVES = 12
-_ERRORS = 2.2  # in a 95% margin, by Student's t on that many halves
+# Student's t on that many halves is 2.2, which covered only 94% where few tiles carry the signal.
+_ERRORS = 2.4
 # Halves cannot show a rare, telling tile that the scout passed over. This much covered 95% in trials.
 _SCOUTED_ERRORS = 3.5
 
