@@ -26,11 +26,10 @@ def metrics(path):
 
 
 def test_p53_is_weakly_seen_in_stomach_on_unseen_sites(follow, tmp_path):
-    shorter = {"metastatic_potential,mtor,p53,pi3k_akt,pten": "p53", "oncomet,auto": "oncomet"}
-    follow("pathways.md", shorter)
+    follow("pathways.md", {"metastatic_potential,mtor,p53,pi3k_akt,pten": "p53"})
     p53 = metrics(tmp_path / "pathways")["targets"]["p53"]
     models = p53["cross_validation"]["models"]
-    assert list(models) == ["oncomet"] and p53["design"]["split"] == "site"
+    assert list(models) == ["oncomet", "auto"] and p53["design"]["split"] == "site"
     assert all(0.55 < model["auc"]["value"] < 0.75 for model in models.values())
 
 
